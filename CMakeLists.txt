@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.29)
+project(rillet VERSION 0.1.0 LANGUAGES C CXX)
+
+option(RILLET_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+# -fwrapv: integer tensors wrap on overflow, as they do in TensorFlow.
+add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers -fwrapv
+                    -fno-math-errno -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+
+include(cmake/Layers.cmake)
+add_subdirectory(src)
+
+if(RILLET_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rillet/dtype.h"
+#include "rillet/shape.h"
+
+namespace rillet {
+
+// One input or output of a signature.
+struct TensorSpec {
+  // The signature's name for it, such as "image".
+  std::string key;
+  // The graph's name for it, such as "serving_default_image:0".
+  std::string tensor;
+  DType dtype = DType::kInvalid;
+  PartialShape shape;
+};
+
+// An entry point of a model. Inputs and outputs are sorted by key.
+struct Signature {
+  std::string name;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+};
+
+}  // namespace rillet

@@ -1,0 +1,1 @@
+rillet_layer(base absl::strings absl::function_ref Threads::Threads)

@@ -1,0 +1,7 @@
+find_package(dnnl CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+
+rillet_layer(cpu rillet_base DNNL::dnnl hwy::hwy)
+# Every target is compiled into every vector kernel, so there are few: AVX-512, AVX2 and the baseline.
+target_compile_definitions(rillet_cpu PUBLIC
+  "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE)")

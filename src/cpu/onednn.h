@@ -1,0 +1,44 @@
+// Runs oneDNN's primitives on our thread pool. Only cpu/ includes this header.
+#pragma once
+
+#include <oneapi/dnnl/dnnl.hpp>
+#include <span>
+
+#include "base/thread_pool.h"
+
+namespace rillet::cpu {
+
+const dnnl::engine& Engine();
+
+// Call it before describing a primitive: oneDNN splits the work then, by a thread-local limit.
+// The attributes ask for a scratchpad from the caller, since oneDNN's own is not thread-safe.
+dnnl::primitive_attr BeginPrimitive(const ThreadPool& pool);
+
+// A primitive that many threads may run at once.
+class Primitive {
+ public:
+  struct Argument {
+    int role;  // DNNL_ARG_SRC and the like.
+    const void* data;
+  };
+
+  Primitive() = default;
+  explicit Primitive(const dnnl::primitive_desc_base& description);
+
+  size_t scratch_bytes() const { return scratch_bytes_; }
+  // Such as "brg_conv_fwd:avx512_core".
+  const char* implementation() const { return description_.impl_info_str(); }
+
+  void Run(ThreadPool& pool, void* scratch, std::span<const Argument> arguments) const;
+
+ private:
+  dnnl::primitive_desc_base description_;
+  dnnl::primitive primitive_;
+  size_t scratch_bytes_ = 0;
+};
+
+// Copies floats from one layout to another.
+void Reorder(ThreadPool& pool, const dnnl::memory::desc& from_layout, const void* from,
+             const dnnl::memory::desc& to_layout, void* to);
+
+}  // namespace rillet::cpu

@@ -1,0 +1,1 @@
+rillet_layer(device rillet_graph)

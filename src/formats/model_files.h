@@ -1,0 +1,53 @@
+// Reads a model's files, whatever their kind, into what a session needs to start.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/source.h"
+#include "rillet/signature.h"
+
+namespace rillet {
+
+struct ModelFiles {
+  enum class Kind { kSavedModel, kMetaGraph, kGraphDef };
+
+  Kind kind = Kind::kGraphDef;
+  // The folder that holds the model, which its file ops may read.
+  std::string folder;
+  std::vector<std::string> tags;
+  SourceGraph graph;
+  // Sorted by name, without TensorFlow's internal ones.
+  std::vector<Signature> signatures;
+
+  // To restore variables, feed `checkpoint` to `filename_tensor` and run `restore_op`. All three
+  // are empty if there is nothing to restore.
+  std::string checkpoint;
+  std::string filename_tensor;
+  std::string restore_op;
+  // Run after restoring, if it is not empty.
+  std::string init_op;
+  // Tensor names and paths, fed to both of those runs.
+  std::vector<std::pair<std::string, std::string>> assets;
+
+  // The serialized MetaGraphDef, if it was asked for.
+  std::string meta_graph;
+};
+
+struct ReadOptions {
+  // Which graph of a SavedModel. Empty means the only one, or else the one tagged just "serve".
+  std::vector<std::string> tags;
+  // For a MetaGraph. Empty means the checkpoint beside it with the same stem, if there is one.
+  std::string checkpoint;
+  bool keep_meta_graph = false;
+};
+
+// `path` is a SavedModel, a GraphDef (binary or text) or a MetaGraph. Errors name the file.
+ModelFiles ReadModel(const std::string& path, const ReadOptions& options);
+
+// A serialized GraphDef.
+SourceGraph ParseGraphDef(std::string_view bytes);
+
+}  // namespace rillet

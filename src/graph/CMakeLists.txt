@@ -1,0 +1,1 @@
+rillet_layer(graph rillet_tensor absl::flat_hash_map)

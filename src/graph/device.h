@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+
+#include "graph/kernel.h"
+#include "rillet/memory/allocator.h"
+
+namespace rillet {
+
+// What a tensor's memory must be like. Plans decide this for every output, once.
+struct MemoryAttributes {
+  // Host code reads it, whichever device made it.
+  bool on_host = false;
+  // It is copied to or from a GPU, or a network card, so it had better be pinned or registered.
+  bool gpu_compatible = false;
+  bool nic_compatible = false;
+  // Above 0: the field of a scoped allocation that it must occupy.
+  int scope_id = 0;
+
+  bool operator==(const MemoryAttributes&) const = default;
+};
+
+// Somewhere that kernels run and tensors live. A device may queue work and return at once; its
+// kernels, copies and frees then take effect in the order in which they were given.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // In TensorFlow's spelling: "/job:localhost/replica:0/task:0/device:CPU:0".
+  virtual const std::string& name() const = 0;
+  // Memory that is deallocated is reused only after the work queued before.
+  virtual Allocator& allocator(const MemoryAttributes& attributes) = 0;
+  // The host threads that serve this device.
+  virtual ThreadPool& pool() = 0;
+
+  // Describes the node's outputs and returns this device's kernel for it.
+  virtual Kernel Prepare(PrepareContext& context) = 0;
+
+  // Both tensors exist, with one dtype and shape.
+  virtual void CopyToHost(const Tensor& from, Tensor& to) = 0;
+  virtual void CopyFromHost(const Tensor& from, Tensor& to) = 0;
+  // Returns when all queued work has ended.
+  virtual void Synchronize() = 0;
+};
+
+}  // namespace rillet

@@ -1,0 +1,79 @@
+// A graph as a file or a caller wrote it: nodes refer to each other by name, in any order, and
+// their ops need not be known. passes/ lowers the part that a request needs to a Graph.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/attr.h"
+
+namespace rillet {
+
+struct NodeDef {
+  std::string name;
+  std::string op;
+  // "node", "node:1" or "^node". In a function: "argument", "node:output_name:1" or "^node".
+  std::vector<std::string> inputs;
+  Attrs attrs;
+  std::string device;
+};
+
+// Nodes by name. A node keeps its address as others are added.
+class NodeTable {
+ public:
+  NodeTable() = default;
+  NodeTable(NodeTable&&) = default;
+  NodeTable& operator=(NodeTable&&) = default;
+
+  // A name that is taken is an error.
+  const NodeDef& Add(NodeDef node);
+  const NodeDef* Find(std::string_view name) const;
+
+  size_t size() const { return nodes_.size(); }
+  const NodeDef& operator[](size_t index) const { return nodes_[index]; }
+  auto begin() const { return nodes_.begin(); }
+  auto end() const { return nodes_.end(); }
+
+ private:
+  std::deque<NodeDef> nodes_;
+  std::unordered_map<std::string_view, const NodeDef*> by_name_;
+};
+
+struct FunctionDef {
+  struct Arg {
+    std::string name;
+    // kInvalid when an attribute of the call gives the type.
+    DType dtype = DType::kInvalid;
+  };
+
+  std::string name;
+  std::vector<Arg> inputs;
+  std::vector<Arg> outputs;
+  NodeTable nodes;
+  // For each output, the tensor that it returns.
+  std::vector<std::string> returns;
+  // Nodes that run whenever the function does.
+  std::vector<std::string> control_returns;
+};
+
+struct SourceGraph {
+  NodeTable nodes;
+  std::map<std::string, FunctionDef, std::less<>> functions;
+  // The GraphDef version of the TensorFlow that wrote it.
+  int producer = 0;
+};
+
+// "node:2" in parts. "node" is output 0, and "^node" is output kControl.
+struct TensorName {
+  static constexpr int kControl = -1;
+  static TensorName Parse(std::string_view text);
+
+  std::string_view node;
+  int index = 0;
+};
+
+}  // namespace rillet

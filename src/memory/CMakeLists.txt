@@ -1,0 +1,1 @@
+rillet_layer(memory rillet_base)

@@ -1,0 +1,8 @@
+find_package(Eigen3 CONFIG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(re2 CONFIG REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+
+rillet_layer(ops rillet_graph rillet_formats rillet_cpu Eigen3::Eigen JPEG::JPEG PNG::PNG re2::re2
+             ${UTF8PROC_LIBRARY})

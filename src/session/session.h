@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <shared_mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/run_control.h"
+#include "graph/source.h"
+
+namespace rillet {
+
+class Device;
+struct ModelFiles;
+
+// What to run: tensor names to feed and fetch, and node names to run for their effects.
+struct Request {
+  std::vector<std::string> feeds;
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+
+  bool operator==(const Request&) const = default;
+};
+
+// A graph that its owner may extend while sessions use it, by holding `mutex` exclusively.
+struct SharedGraph {
+  SourceGraph source;
+  mutable std::shared_mutex mutex;
+};
+
+struct SessionOptions {
+  std::shared_ptr<Device> device;
+  FilePolicy files;
+  // Off, graphs run node by node as written. Tests compare the two.
+  bool optimize = true;
+};
+
+struct RunLimits {
+  // Zero means none.
+  std::chrono::milliseconds timeout{0};
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+// One request, ready to run on feeds of any shape. Keeping one saves looking the request up again.
+// It must not outlive its session.
+class Callable {
+ public:
+  virtual ~Callable() = default;
+
+  // `feeds` and `fetches` follow the request's order. Feeds are never changed or kept, and each
+  // fetch has elements of its own. Many threads may call this at once.
+  virtual void Run(std::span<const Tensor> feeds, std::span<Tensor> fetches,
+                   const RunLimits& limits) = 0;
+};
+
+// A graph with its state and its plans. Every method may be called from many threads at once, and
+// throws Error on failure, after which the session is still usable.
+class Session {
+ public:
+  Session(std::shared_ptr<const SharedGraph> graph, SessionOptions options);
+  ~Session();
+
+  // Restores the variables of `files` and runs its init op. Its graph is not read.
+  void Initialize(const ModelFiles& files);
+
+  std::shared_ptr<Callable> Find(const Request& request);
+  std::vector<Tensor> Run(const Request& request, std::span<const Tensor> feeds,
+                          const RunLimits& limits = {});
+
+  // The op types that the request reaches and Rillet lacks, sorted.
+  std::vector<std::string> MissingOps(const Request& request) const;
+
+  // One line for each step of the plan for these feeds: its op, a space, and its node's name.
+  std::vector<std::string> DescribePlan(const Request& request, std::span<const Tensor> feeds);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rillet

@@ -1,0 +1,1 @@
+rillet_layer(tensor rillet_memory)

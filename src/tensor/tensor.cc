@@ -1,0 +1,100 @@
+#include "rillet/tensor.h"
+
+#include <cstring>
+#include <string>
+
+#include "base/error.h"
+#include "rillet/memory/allocator.h"
+#include "tensor/elements.h"
+#include "tensor/object.h"
+
+namespace rillet {
+namespace {
+
+int64_t CheckedSize(DType dtype, const Shape& shape) {
+  Require(DTypeSize(dtype) > 0, "dtype number ", static_cast<int>(dtype), " is not supported");
+  Require(shape.known(), "shape ", shape, " has a negative dimension");
+  const int64_t size = shape.elements();
+  if (size > kMaxTensorBytes / static_cast<int64_t>(DTypeSize(dtype))) {
+    Fail(Code::kResourceExhausted, "a ", dtype, " tensor of shape ", shape,
+         " is above the limit of ", kMaxTensorBytes, " bytes");
+  }
+  return size;
+}
+
+template <class Element>
+std::shared_ptr<void> Construct(void* data, int64_t size, Allocator& allocator) {
+  std::uninitialized_default_construct_n(static_cast<Element*>(data), size);
+  return {data, [size, &allocator](void* elements) {
+            std::destroy_n(static_cast<Element*>(elements), size);
+            allocator.Deallocate(elements);
+          }};
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(dtype, shape, CpuAllocator()) {}
+
+Tensor::Tensor(DType dtype, const Shape& shape, Allocator& allocator)
+    : size_(CheckedSize(dtype, shape)), dtype_(dtype), shape_(shape) {
+  // An empty tensor has an address too, so that no kernel passes null to memcpy.
+  const size_t request = std::max<size_t>(bytes(), 1);
+  data_ = allocator.Allocate(request);
+  if (data_ == nullptr) {
+    Fail(Code::kResourceExhausted, "cannot allocate a ", dtype, " tensor of shape ", shape, ": ",
+         allocator.ExhaustionReport(request));
+  }
+  if (IsPlain(dtype)) {
+    owner_ = Construct<std::byte>(data_, 0, allocator);
+  } else if (dtype == DType::kString) {
+    owner_ = Construct<std::string>(data_, size_, allocator);
+  } else {
+    owner_ = Construct<Handle>(data_, size_, allocator);
+  }
+}
+
+Tensor Tensor::Zeros(DType dtype, const Shape& shape) {
+  Tensor tensor(dtype, shape);
+  if (IsPlain(dtype)) std::memset(tensor.data_, 0, tensor.bytes());
+  return tensor;
+}
+
+Tensor Tensor::Wrap(DType dtype, const Shape& shape, void* data, std::shared_ptr<void> owner) {
+  Tensor tensor;
+  tensor.size_ = CheckedSize(dtype, shape);
+  if (tensor.size_ == 0 && data == nullptr) return {dtype, shape};
+  Require(data != nullptr, "a tensor of shape ", shape, " cannot wrap a null pointer");
+  tensor.data_ = data;
+  tensor.dtype_ = dtype;
+  tensor.owner_ = std::move(owner);
+  tensor.shape_ = shape;
+  return tensor;
+}
+
+Tensor Tensor::View(const Shape& shape, int64_t first) const {
+  Tensor view = *this;
+  view.shape_ = shape;
+  view.size_ = shape.elements();
+  Require(view.size_ >= 0 && first >= 0 && view.size_ <= size_ - first, "a view of shape ", shape,
+          " from element ", first, " does not fit in shape ", shape_);
+  if (first > 0) view.data_ = view.data() + first * DTypeSize(dtype_);
+  return view;
+}
+
+Tensor Tensor::Clone() const {
+  if (!valid()) return {};
+  Tensor copy(dtype_, shape_);
+  CopyElements(*this, 0, copy, 0, size_);
+  return copy;
+}
+
+void Tensor::RequireDType(DType dtype) const {
+  Require(dtype_ == dtype, "expected a ", dtype, " tensor, but got ", dtype_);
+}
+
+void Tensor::RequireSize(size_t size) const {
+  Require(static_cast<size_t>(size_) == size, "expected ", size, " element(s), but shape ", shape_,
+          " has ", size_);
+}
+
+}  // namespace rillet
