@@ -13,7 +13,7 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(int threads) : pool_(threads) {}
 
-  const std::string& name() const override { return name_; }
+  const DeviceInfo& info() const override { return info_; }
   Allocator& allocator(const MemoryAttributes&) override { return CpuAllocator(); }
   ThreadPool& pool() override { return pool_; }
   Kernel Prepare(PrepareContext& context) override { return context.node().op->prepare(context); }
@@ -24,7 +24,7 @@ class CpuDevice final : public Device {
   void Synchronize() override {}
 
  private:
-  const std::string name_ = "/job:localhost/replica:0/task:0/device:CPU:0";
+  const DeviceInfo info_{.type = "CPU", .name = "/job:localhost/replica:0/task:0/device:CPU:0"};
   ThreadPool pool_;
 };
 
