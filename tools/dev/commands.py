@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import random
 import subprocess
 
+from tools.dev import oracle
 from tools.dev.build import build
 from tools.dev.environment import BUILD
+
+
+def _oracle(args: argparse.Namespace) -> None:
+    if args.update:
+        oracle.update(args.names, args.verbose)
+    else:
+        oracle.compare(args.names, args.seed, args.rounds, args.verbose)
 
 
 def main() -> int:
@@ -21,6 +30,14 @@ def main() -> int:
     command = commands.add_parser("exec", help="run a command in the build environment")
     command.add_argument("words", nargs=argparse.REMAINDER)
     command.set_defaults(action=lambda args: BUILD.run(*args.words))
+
+    command = commands.add_parser("oracle", help="compare with real TensorFlow on fresh cases")
+    command.add_argument("names", nargs="*", metavar="FAMILY", help="files in tests/ops")
+    command.add_argument("--update", action="store_true", help="rewrite the committed fixtures")
+    command.add_argument("--seed", type=int, default=random.randrange(1, 10**6))
+    command.add_argument("--rounds", type=int, default=1, help="how many seeds to go through")
+    command.add_argument("-v", "--verbose", action="store_true", help="show TensorFlow's errors")
+    command.set_defaults(action=_oracle)
 
     args = parser.parse_args()
     try:

@@ -1,0 +1,56 @@
+"""Asks real TensorFlow for answers, and compares Rillet's with them."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from tools.dev.build import build
+from tools.dev.environment import BUILD, ORACLE, ROOT
+
+FIXTURES = ROOT / "tests/fixtures"
+
+# TensorFlow's plain kernels are the reference. Libraries start no threads, so that forks are safe.
+_VARIABLES = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TF_ENABLE_ONEDNN_OPTS": "0",
+    "KERAS_BACKEND": "tensorflow",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "PYTHONHASHSEED": "0",
+}
+
+
+def run_module(module: str, *arguments: str | Path) -> None:
+    """Runs a module of tools/oracle in TensorFlow's environment."""
+    ORACLE.run("python", "-m", f"tools.oracle.{module}", *arguments, extra=_VARIABLES)
+
+
+def _chosen(families: Sequence[str]) -> Sequence[str]:
+    known = sorted(path.stem for path in (ROOT / "tests/ops").glob("[!_]*.py"))
+    if unknown := [family for family in families if family not in known]:
+        sys.exit(f"No such family: {', '.join(unknown)}. The families are: {', '.join(known)}")
+    return families or known
+
+
+def update(families: Sequence[str], verbose: bool) -> None:
+    """Rewrites the committed fixtures."""
+    options = ["--verbose"] if verbose else []
+    if not families:
+        options.append(f"--registry={FIXTURES / 'registry.gz'}")
+    run_module("write_fixtures", FIXTURES / "ops", *_chosen(families), *options)
+
+
+def compare(families: Sequence[str], seed: int, rounds: int, verbose: bool) -> None:
+    """Makes fresh cases, and runs them."""
+    folder = ROOT / "build/oracle"
+    shutil.rmtree(folder, ignore_errors=True)
+    print(f"Cases from --seed {seed} --rounds {rounds}", flush=True)
+    options = [f"--seed={seed}", f"--rounds={rounds}", *(["--verbose"] if verbose else [])]
+    run_module("write_fixtures", folder, *_chosen(families), *options)
+    runner = build("ops_test") / "bin/ops_test"
+    if not families:
+        BUILD.run(runner, "--unreached", folder)
+    BUILD.run(runner, "--gtest_filter=Ops.*", folder)

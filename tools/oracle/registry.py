@@ -1,0 +1,65 @@
+"""Writes the signature of every TensorFlow op in the syntax of src/graph/op.h."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.framework.op_def_pb2 import OpList
+from tensorflow.python.client import pywrap_tf_session as c_api
+
+from tools.oracle.fixture import write_compressed
+
+_FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s"}
+
+
+def _dtype(number: int) -> str:
+    return str(tf.as_dtype(number).name) if number else "invalid"
+
+
+def _value(kind: str, value: Any) -> str:
+    match kind:
+        case "float":
+            return str(np.float32(value))
+        case "string":
+            return "'" + value.decode().replace("\n", "\\n") + "'"
+        case "type":
+            return _dtype(value)
+        case "shape":
+            return "?" if value.unknown_rank else f"[{','.join(str(d.size) for d in value.dim)}]"
+        case "func":
+            return f"'{value.name}'"
+    return str(value).lower()
+
+
+def _attr(attr: Any) -> str:
+    text = f"{attr.name}: {attr.type}"
+    kind = attr.type.removeprefix("list(").removesuffix(")")
+    if not attr.HasField("default_value") or kind == "tensor":
+        return text
+    field = _FIELDS.get(kind, kind)
+    if kind == attr.type:
+        return f"{text} = {_value(kind, getattr(attr.default_value, field))}"
+    items = getattr(attr.default_value.list, field)
+    return f"{text} = [{','.join(_value(kind, item) for item in items)}]"
+
+
+def _args(args: Any) -> str:
+    return ", ".join(
+        f"{arg.name}: {'ref ' * arg.is_ref}{arg.number_attr and arg.number_attr + '*'}"
+        + (arg.type_attr or arg.type_list_attr or _dtype(arg.type))
+        for arg in args
+    )
+
+
+def write_registry(path: Path) -> None:
+    """A line for each op: its name, arguments and attributes, with tabs between them."""
+    ops = OpList.FromString(c_api.TF_GetBuffer(c_api.TF_GetAllOpList())).op
+    lines = [
+        f"{op.name}\t{_args(op.input_arg)} -> {_args(op.output_arg)}\t"
+        + "; ".join(_attr(attr) for attr in op.attr)
+        for op in ops
+    ]
+    write_compressed(path, "\n".join(sorted(lines)).encode())
