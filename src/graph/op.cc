@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "graph/unreadable.h"
 
 namespace rillet {
 namespace {
@@ -42,6 +43,9 @@ const AttrDef* OpDef::FindAttr(std::string_view attr_name) const {
 }
 
 void OpDef::CompleteAttrs(Attrs& values) const {
+  if (const Attr* reason = values.Find(kUnreadableAttr)) {
+    Throw(Code::kInvalidArgument, reason->AsString());
+  }
   for (const auto& [attr_name, value] : values) {
     if (!attr_name.starts_with('_') && FindAttr(attr_name) == nullptr) {
       Fail(Code::kUnimplemented, "attribute '", attr_name, "' is not supported");
