@@ -2,4 +2,21 @@ find_package(protobuf CONFIG REQUIRED)
 find_package(Crc32c CONFIG REQUIRED)
 find_package(Snappy CONFIG REQUIRED)
 
+set(schema ${CMAKE_CURRENT_SOURCE_DIR}/schema.proto)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/formats/schema.pb.cc ${generated}/formats/schema.pb.h
+  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR}/src --cpp_out=${generated} ${schema}
+  DEPENDS ${schema})
+# Parsing is driven by tables, in libprotobuf, so this code only needs to be small.
+set_source_files_properties(${generated}/formats/schema.pb.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+# Text files are parsed by reflection, from the schema's own text.
+file(READ ${schema} schema_text)
+file(CONFIGURE OUTPUT ${generated}/formats/schema_text.inc CONTENT "R\"proto(@schema_text@)proto\""
+     @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${schema})
+
 rillet_layer(formats rillet_graph protobuf::libprotobuf Crc32c::crc32c Snappy::snappy)
+target_sources(rillet_formats PRIVATE ${generated}/formats/schema.pb.cc)
+target_include_directories(rillet_formats SYSTEM PRIVATE ${generated})

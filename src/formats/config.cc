@@ -1,0 +1,31 @@
+#include "formats/config.h"
+
+#include "base/error.h"
+#include "formats/messages.h"
+
+namespace rillet {
+
+SessionConfig ParseSessionConfig(std::string_view bytes) {
+  schema::Config message;
+  Require(ParseMessage(bytes, message), "the ", bytes.size(), " bytes are not a ConfigProto");
+  SessionConfig config = {
+      .intra_op_threads = message.intra_op_parallelism_threads(),
+      .inter_op_threads = message.inter_op_parallelism_threads(),
+      .timeout_ms = message.operation_timeout_in_ms(),
+      .gpu_memory_fraction = message.gpu_options().per_process_gpu_memory_fraction(),
+      .gpu_allow_growth = message.gpu_options().allow_growth(),
+      .visible_gpus = message.gpu_options().visible_device_list(),
+  };
+  for (const auto& entry : message.device_count()) {
+    if (entry.key() == "GPU") config.gpu_count = entry.value();
+  }
+  return config;
+}
+
+RunConfig ParseRunConfig(std::string_view bytes) {
+  schema::RunOptions message;
+  Require(ParseMessage(bytes, message), "the ", bytes.size(), " bytes are not a RunOptions");
+  return {.timeout_ms = message.timeout_in_ms(), .trace = message.trace_level() != 0};
+}
+
+}  // namespace rillet

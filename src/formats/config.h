@@ -1,0 +1,34 @@
+// The options that C API clients pass as serialized messages. Other fields are ignored.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace rillet {
+
+// From a ConfigProto. Zero and empty leave the choice to Rillet.
+struct SessionConfig {
+  int intra_op_threads = 0;
+  int inter_op_threads = 0;
+  int64_t timeout_ms = 0;
+  // The most GPUs to use, if that is limited.
+  std::optional<int> gpu_count;
+  double gpu_memory_fraction = 0;
+  bool gpu_allow_growth = false;
+  // Such as "0,2".
+  std::string visible_gpus;
+};
+
+// From a RunOptions.
+struct RunConfig {
+  int64_t timeout_ms = 0;
+  bool trace = false;
+};
+
+// Bytes that are no such message are INVALID_ARGUMENT.
+SessionConfig ParseSessionConfig(std::string_view bytes);
+RunConfig ParseRunConfig(std::string_view bytes);
+
+}  // namespace rillet

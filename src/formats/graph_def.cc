@@ -1,0 +1,153 @@
+// From a GraphDef message to a SourceGraph.
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "formats/messages.h"
+#include "formats/model_files.h"
+#include "graph/unreadable.h"
+
+namespace rillet {
+namespace {
+
+using AttrEntries = google::protobuf::RepeatedPtrField<schema::AttrEntry>;
+
+// Up to this version, a placeholder of unknown rank was written as a scalar.
+constexpr int kLastProducerWithoutScalars = 21;
+
+Attr AttrFrom(schema::Attr& message);
+
+// Attrs is a sorted array, which is quick to fill only in order.
+std::vector<schema::AttrEntry*> SortedByName(AttrEntries& entries) {
+  std::vector<schema::AttrEntry*> sorted(entries.pointer_begin(), entries.pointer_end());
+  const auto name = [](const schema::AttrEntry* entry) { return std::string_view(entry->key()); };
+  if (!std::ranges::is_sorted(sorted, {}, name)) std::ranges::stable_sort(sorted, {}, name);
+  return sorted;
+}
+
+FunctionRef FunctionRefFrom(schema::FunctionRef& message) {
+  FunctionRef function{std::string(message.name())};
+  for (schema::AttrEntry* entry : SortedByName(*message.mutable_attr())) {
+    function.attrs.Set(entry->key(), AttrFrom(*entry->mutable_value()));
+  }
+  return function;
+}
+
+Attr ListFrom(schema::Attr::List& list) {
+  std::vector<Attr> items;
+  for (const auto& text : list.s()) items.emplace_back(text);
+  for (const int64_t number : list.i()) items.emplace_back(number);
+  for (const float number : list.f()) items.emplace_back(number);
+  for (const bool flag : list.b()) items.emplace_back(flag);
+  for (const int type : list.type()) items.emplace_back(DTypeFrom(type));
+  for (const auto& shape : list.shape()) items.emplace_back(PartialShapeFrom(shape));
+  for (auto& tensor : *list.mutable_tensor()) items.emplace_back(LiteralFrom(tensor));
+  for (auto& function : *list.mutable_func()) items.emplace_back(FunctionRefFrom(function));
+  return items;
+}
+
+Attr AttrFrom(schema::Attr& message) {
+  switch (message.value_case()) {
+    case schema::Attr::kList:
+      return ListFrom(*message.mutable_list());
+    case schema::Attr::kS:
+      return std::move(*message.mutable_s());
+    case schema::Attr::kI:
+      return int64_t{message.i()};
+    case schema::Attr::kF:
+      return message.f();
+    case schema::Attr::kB:
+      return message.b();
+    case schema::Attr::kType:
+      return DTypeFrom(message.type());
+    case schema::Attr::kShape:
+      return PartialShapeFrom(message.shape());
+    case schema::Attr::kTensor:
+      return LiteralFrom(*message.mutable_tensor());
+    case schema::Attr::kPlaceholder:
+      return Attr::Placeholder(std::string(message.placeholder()));
+    case schema::Attr::kFunc:
+      return FunctionRefFrom(*message.mutable_func());
+    default:
+      // Early writers left an empty list with no value at all.
+      return std::vector<Attr>();
+  }
+}
+
+// Shape hints are most of a function's bytes, and only those of the main graph can be asked for.
+enum class Hints { kKeep, kDrop };
+
+NodeDef NodeFrom(schema::Node& message, Hints hints) {
+  NodeDef node;
+  node.name = std::move(*message.mutable_name());
+  node.op = std::move(*message.mutable_op());
+  node.device = message.device();
+  node.inputs.reserve(message.input_size());
+  for (std::string& input : *message.mutable_input()) node.inputs.push_back(std::move(input));
+  for (schema::AttrEntry* entry : SortedByName(*message.mutable_attr())) {
+    const std::string_view name = entry->key();
+    if (hints == Hints::kDrop && name == "_output_shapes") continue;
+    try {
+      node.attrs.Set(name, AttrFrom(*entry->mutable_value()));
+    } catch (const Error& error) {
+      if (error.code() == Code::kResourceExhausted) throw;
+      if (name.starts_with('_')) continue;
+      node.attrs.Set(kUnreadableAttr, absl::StrCat("attribute '", name, "': ", error.what()));
+    }
+  }
+  return node;
+}
+
+FunctionDef FunctionFrom(schema::Function& message) {
+  FunctionDef function;
+  function.name = message.signature().name();
+  for (const auto& arg : message.signature().input_arg()) {
+    function.inputs.push_back({std::string(arg.name()), DTypeFrom(arg.type())});
+  }
+  std::unordered_map<std::string_view, std::string_view> returns;
+  for (const auto& entry : message.ret()) returns[entry.key()] = entry.value();
+  for (const auto& arg : message.signature().output_arg()) {
+    function.outputs.push_back({std::string(arg.name()), DTypeFrom(arg.type())});
+    function.returns.emplace_back(returns[arg.name()]);
+  }
+  for (const auto& entry : message.control_ret()) function.control_returns.push_back(entry.value());
+  for (auto& node : *message.mutable_node_def()) function.nodes.Add(NodeFrom(node, Hints::kDrop));
+  return function;
+}
+
+void UpgradeOldPlaceholder(NodeDef& node) {
+  const Attr* shape = node.op == "Placeholder" ? node.attrs.Find("shape") : nullptr;
+  if (shape != nullptr && *shape == Attr(PartialShape(Shape()))) {
+    node.attrs.Set("shape", PartialShape());
+  }
+}
+
+}  // namespace
+
+SourceGraph GraphFrom(schema::Graph& message) {
+  SourceGraph graph;
+  graph.producer = message.versions().producer();
+  for (auto& stored : *message.mutable_node()) {
+    NodeDef node = NodeFrom(stored, Hints::kKeep);
+    if (graph.producer <= kLastProducerWithoutScalars) UpgradeOldPlaceholder(node);
+    graph.nodes.Add(std::move(node));
+  }
+  for (auto& stored : *message.mutable_library()->mutable_function()) {
+    const std::string& name = stored.signature().name();
+    try {
+      graph.functions.try_emplace(name, FunctionFrom(stored));
+    } catch (const Error&) {
+      RethrowWithContext(absl::StrCat("function '", name, "'"));
+    }
+  }
+  return graph;
+}
+
+SourceGraph ParseGraphDef(std::string_view bytes) {
+  google::protobuf::Arena arena;
+  auto& message = *google::protobuf::Arena::Create<schema::Graph>(&arena);
+  Require(ParseMessage(bytes, message), "the ", bytes.size(), " bytes are not a valid GraphDef");
+  return GraphFrom(message);
+}
+
+}  // namespace rillet

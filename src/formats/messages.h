@@ -1,0 +1,26 @@
+// Between the schema's messages and Rillet's types. Only formats/*.cc include this.
+#pragma once
+
+#include <string_view>
+
+#include "formats/schema.pb.h"
+#include "graph/source.h"
+
+namespace rillet {
+
+// False if the bytes are no such message.
+[[nodiscard]] bool ParseMessage(std::string_view bytes, google::protobuf::MessageLite& message);
+
+// A reference type gives the type that it refers to. Numbers that are no DType pass through.
+DType DTypeFrom(int type);
+
+PartialShape PartialShapeFrom(const schema::Shape& message);
+// The shape of a tensor that exists, so nothing may be unknown.
+Shape ShapeFrom(const schema::Shape& message);
+void StoreShape(const Shape& shape, schema::Shape& message);
+
+// These two take what they can out of the message, so that weights are not held twice.
+Literal LiteralFrom(schema::Tensor& message);
+SourceGraph GraphFrom(schema::Graph& message);
+
+}  // namespace rillet

@@ -1,0 +1,253 @@
+#include "formats/model_files.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "base/error.h"
+#include "formats/file.h"
+#include "formats/messages.h"
+#include "formats/model_path.h"
+#include "formats/text_format.h"
+
+namespace rillet {
+namespace {
+
+using Kind = ModelFiles::Kind;
+using Tags = std::set<std::string_view>;
+
+constexpr std::string_view kInitSignature = "__saved_model_init_op";
+
+// The arena's default blocks are too small for graphs of megabytes.
+google::protobuf::ArenaOptions LargeBlocks() {
+  google::protobuf::ArenaOptions options;
+  options.start_block_size = 16 << 10;
+  options.max_block_size = 1 << 20;
+  return options;
+}
+
+template <class Message>
+Message& Parse(std::string_view bytes, std::string_view what, google::protobuf::Arena& arena) {
+  auto& message = *google::protobuf::Arena::Create<Message>(&arena);
+  if (!ParseMessage(bytes, message)) {
+    Fail(Code::kDataLoss, "the file is truncated or damaged, or it is not a ", what);
+  }
+  return message;
+}
+
+Tags TagsOf(const schema::MetaGraph& graph) {
+  return {graph.meta_info_def().tags().begin(), graph.meta_info_def().tags().end()};
+}
+
+int ChooseMetaGraph(const schema::SavedModel& model, const std::vector<std::string>& tags) {
+  if (model.meta_graphs().empty()) {
+    Fail(Code::kDataLoss, "the SavedModel holds no graph: the file is truncated or damaged");
+  }
+  if (tags.empty() && model.meta_graphs_size() == 1) return 0;
+  const Tags wanted = tags.empty() ? Tags{"serve"} : Tags(tags.begin(), tags.end());
+  std::string choices;
+  for (int i = 0; i < model.meta_graphs_size(); ++i) {
+    const Tags found = TagsOf(model.meta_graphs(i));
+    if (found == wanted) return i;
+    absl::StrAppend(&choices, i > 0 ? ", {" : "{", absl::StrJoin(found, ","), "}");
+  }
+  Fail(Code::kNotFound, "no graph has exactly the tags {", absl::StrJoin(wanted, ","),
+       "}; the choices are ", choices);
+}
+
+// Specs by key. Sparse and composite tensors are listed as their parts.
+using Specs = std::map<std::string, TensorSpec>;
+
+void AddSpec(const std::string& key, const schema::TensorInfo& info, Specs& specs) {
+  const auto add = [&](const std::string& name, const std::string& tensor, DType dtype,
+                       const PartialShape& shape) { specs[name] = {name, tensor, dtype, shape}; };
+  const bool has_shape = info.has_tensor_shape() && info.tensor_shape().dim_size() <= kMaxRank;
+  const PartialShape shape = has_shape ? PartialShapeFrom(info.tensor_shape()) : PartialShape();
+  if (info.has_coo_sparse()) {
+    const auto& parts = info.coo_sparse();
+    const int64_t rank = shape ? shape->rank() : kUnknownDim;
+    add(key + ".indices", parts.indices_tensor_name(), DType::kInt64, Shape{kUnknownDim, rank});
+    add(key + ".values", parts.values_tensor_name(), DTypeFrom(info.dtype()), Shape{kUnknownDim});
+    add(key + ".dense_shape", parts.dense_shape_tensor_name(), DType::kInt64, Shape{rank});
+  } else if (info.has_composite_tensor()) {
+    const auto& parts = info.composite_tensor().components();
+    for (int i = 0; i < parts.size(); ++i) AddSpec(absl::StrCat(key, ".", i), parts[i], specs);
+  } else {
+    add(key, info.name(), DTypeFrom(info.dtype()), shape);
+  }
+}
+
+std::vector<TensorSpec> SpecsFrom(
+    const google::protobuf::RepeatedPtrField<schema::Signature::Entry>& entries) {
+  Specs specs;
+  for (const auto& entry : entries) AddSpec(entry.key(), entry.value(), specs);
+  std::vector<TensorSpec> sorted;
+  sorted.reserve(specs.size());
+  for (auto& [key, spec] : specs) sorted.push_back(std::move(spec));
+  return sorted;
+}
+
+std::vector<Signature> SignaturesOf(const schema::MetaGraph& graph) {
+  std::map<std::string_view, const schema::Signature*> by_name;
+  for (const auto& entry : graph.signature_def()) {
+    if (!entry.key().starts_with("__saved_model_")) by_name[entry.key()] = &entry.value();
+  }
+  std::vector<Signature> signatures;
+  signatures.reserve(by_name.size());
+  for (const auto& [name, signature] : by_name) {
+    signatures.push_back(
+        {std::string(name), SpecsFrom(signature->inputs()), SpecsFrom(signature->outputs())});
+  }
+  return signatures;
+}
+
+const schema::Collection& CollectionOf(const schema::MetaGraph& graph, std::string_view name) {
+  for (const auto& entry : graph.collection_def()) {
+    if (entry.key() == name) return entry.value();
+  }
+  return schema::Collection::default_instance();
+}
+
+std::string NodeName(std::string_view tensor) {
+  return std::string(TensorName::Parse(tensor).node);
+}
+
+std::string InitOpOf(const schema::MetaGraph& graph) {
+  for (const auto& entry : graph.signature_def()) {
+    if (entry.key() != kInitSignature) continue;
+    for (const auto& output : entry.value().outputs()) {
+      if (output.key() == kInitSignature) return NodeName(output.value().name());
+    }
+  }
+  for (const char* collection : {"saved_model_main_op", "legacy_init_op"}) {
+    const auto& names = CollectionOf(graph, collection).node_list().value();
+    Require(names.size() <= 1, "the collection '", collection, "' names more than one init op");
+    if (!names.empty()) return NodeName(names[0]);
+  }
+  return {};
+}
+
+void AddAsset(const schema::Asset& asset, ModelFiles& model) {
+  const std::string& name = asset.filename();
+  for (const std::string_view part : absl::StrSplit(name, '/')) {
+    if (part == "..") {
+      Fail(Code::kPermissionDenied, "the asset '", name, "' lies outside the model's folder");
+    }
+  }
+  const std::string path = absl::StrCat(model.folder, "/assets/", name);
+  // A missing asset matters only if an op reads it, but a pointer would be read as if it were data.
+  if (IsFile(path)) InputFile(path).RejectLfsPointer();
+  model.assets.emplace_back(asset.tensor_info().name(), path);
+}
+
+void AddAssets(const schema::MetaGraph& graph, ModelFiles& model) {
+  for (const auto& asset : graph.asset_file_def()) AddAsset(asset, model);
+  if (!model.assets.empty()) return;
+  for (const auto& packed : CollectionOf(graph, "saved_model_assets").any_list().value()) {
+    schema::Asset asset;
+    if (!ParseMessage(packed.value(), asset)) Fail(Code::kDataLoss, "an asset's entry is damaged");
+    AddAsset(asset, model);
+  }
+}
+
+bool HasSavedState(const SourceGraph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const NodeDef& node) {
+    return node.op == "VarHandleOp" || node.op == "Variable" || node.op == "VariableV2" ||
+           node.op.starts_with("Mutable");
+  });
+}
+
+// The checkpoint that comes with the model; empty if there is none.
+std::string OwnCheckpoint(const std::string& graph_path, const ModelFiles& model) {
+  if (model.kind == Kind::kMetaGraph) {
+    const std::string stem = graph_path.substr(0, graph_path.rfind(".meta"));
+    if (stem == graph_path) return {};
+    // A shard without its index still counts, so that restoring reports what is missing.
+    const bool found =
+        IsFile(stem + ".index") || IsFile(stem) || IsFile(stem + ".data-00000-of-00001");
+    return found ? stem : "";
+  }
+  const std::string prefix = model.folder + "/variables/variables";
+  if (IsFile(prefix + ".index") || IsFile(prefix)) return prefix;
+  if (HasSavedState(model.graph)) {
+    Fail(Code::kNotFound, "the model has variables, but '", prefix,
+         ".index' is missing: copy the whole folder of the SavedModel");
+  }
+  return {};
+}
+
+void ReadMetaGraph(schema::MetaGraph& graph, const std::string& path, const ReadOptions& options,
+                   ModelFiles& model) {
+  if (!graph.has_graph_def()) {
+    Fail(Code::kDataLoss, "the MetaGraph holds no graph: the file is truncated or damaged");
+  }
+  model.tags.assign(graph.meta_info_def().tags().begin(), graph.meta_info_def().tags().end());
+  model.graph = GraphFrom(*graph.mutable_graph_def());
+  model.signatures = SignaturesOf(graph);
+  model.init_op = InitOpOf(graph);
+  AddAssets(graph, model);
+
+  const auto& saver = graph.saver_def();
+  if (saver.restore_op_name().empty()) return;
+  model.checkpoint = options.checkpoint.empty() ? OwnCheckpoint(path, model)
+                                                : CheckpointPrefix(options.checkpoint);
+  if (model.checkpoint.empty()) return;
+  model.filename_tensor = saver.filename_tensor_name();
+  model.restore_op = NodeName(saver.restore_op_name());
+}
+
+// One MetaGraph of a SavedModel, byte for byte.
+std::string RawMetaGraph(std::string_view saved_model, int index) {
+  schema::RawSavedModel raw;
+  if (!ParseMessage(saved_model, raw)) Fail(Code::kDataLoss, "the file is damaged");
+  return std::move(*raw.mutable_meta_graphs(index));
+}
+
+void ReadGraphs(GraphFile& file, const ReadOptions& options, ModelFiles& model) {
+  google::protobuf::Arena arena(LargeBlocks());
+  // The message has its own copy of the weights, so the file's goes before a third is made.
+  const auto release_file = [&] { std::string().swap(file.bytes); };
+  if (file.kind == Kind::kSavedModel) {
+    if (file.text) file.bytes = TextToBinary(file.bytes, "SavedModel");
+    auto& saved = Parse<schema::SavedModel>(file.bytes, "SavedModel", arena);
+    const int index = ChooseMetaGraph(saved, options.tags);
+    if (options.keep_meta_graph) model.meta_graph = RawMetaGraph(file.bytes, index);
+    release_file();
+    ReadMetaGraph(*saved.mutable_meta_graphs(index), file.path, options, model);
+  } else if (file.kind == Kind::kMetaGraph) {
+    if (file.text) file.bytes = TextToBinary(file.bytes, "MetaGraph");
+    auto& graph = Parse<schema::MetaGraph>(file.bytes, "MetaGraph", arena);
+    if (options.keep_meta_graph) model.meta_graph = std::move(file.bytes);
+    release_file();
+    ReadMetaGraph(graph, file.path, options, model);
+  } else {
+    if (file.text) file.bytes = TextToBinary(file.bytes, "Graph");
+    auto& graph = Parse<schema::Graph>(file.bytes, "GraphDef", arena);
+    release_file();
+    Require(!graph.node().empty() && !graph.node(0).op().empty(),
+            "the file holds no nodes, so it is not a GraphDef");
+    model.graph = GraphFrom(graph);
+  }
+  Require(options.checkpoint.empty() || !model.checkpoint.empty(),
+          "the graph names no saver, so it cannot restore '", options.checkpoint,
+          "': load the MetaGraph (.meta) that was saved with the checkpoint");
+}
+
+}  // namespace
+
+ModelFiles ReadModel(const std::string& path, const ReadOptions& options) {
+  GraphFile file = ReadGraphFile(path);
+  ModelFiles model;
+  model.kind = file.kind;
+  model.folder = FolderOf(file.path);
+  try {
+    ReadGraphs(file, options, model);
+  } catch (const Error&) {
+    RethrowWithContext(absl::StrCat("'", file.path, "'"));
+  }
+  return model;
+}
+
+}  // namespace rillet

@@ -1,0 +1,18 @@
+// NumPy's .npy format.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "rillet/tensor.h"
+
+namespace rillet {
+
+// Any version, byte order and element order. 'U' strings become UTF-8.
+Tensor ReadNpy(std::string_view bytes);
+
+// Strings are written as 'S', which cannot keep a trailing NUL. NumPy has no bfloat16, so that is
+// written as float32; and quantised integers are written as plain ones.
+std::string WriteNpy(const Tensor& tensor);
+
+}  // namespace rillet
