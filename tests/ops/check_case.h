@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "tests/ops/fixture.h"
+
+namespace rillet {
+
+// Runs a case in every way that docs/testing.md lists. Empty if Rillet always agrees with
+// TensorFlow, and otherwise a report of the first disagreement.
+std::string CheckCase(const OpCase& test);
+
+// For example "[1,2]" or "'SAME'".
+std::string AttrText(const Attr& attr);
+
+}  // namespace rillet

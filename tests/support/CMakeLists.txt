@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_library(rillet_test_support STATIC ${sources})
+target_include_directories(rillet_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_options(rillet_test_support PRIVATE -O0)
+target_link_libraries(rillet_test_support PUBLIC rillet_tensor)
