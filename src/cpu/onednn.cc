@@ -2,12 +2,12 @@
 
 #include <array>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
-#include <vector>
+#include <utility>
 
 namespace rillet::cpu {
 namespace {
 
-constexpr size_t kMaxArguments = 16;
+constexpr size_t kMaxArguments = 8;
 
 // One thread's way into oneDNN. It is kept between calls, so that running allocates nothing here.
 class Gateway final : public dnnl::threadpool_interop::threadpool_iface {
@@ -84,12 +84,10 @@ void Primitive::Run(ThreadPool& pool, void* scratch, std::span<const Argument> a
       "could not run a primitive");
 }
 
-void Reorder(ThreadPool& pool, const dnnl::memory::desc& from_layout, const void* from,
-             const dnnl::memory::desc& to_layout, void* to) {
-  const Primitive reorder(dnnl::reorder::primitive_desc(Engine(), from_layout, Engine(), to_layout,
-                                                        BeginPrimitive(pool)));
-  std::vector<std::byte> scratch(reorder.scratch_bytes());
-  reorder.Run(pool, scratch.data(), {{{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}});
+Primitive MakeReorder(const ThreadPool& pool, const dnnl::memory::desc& from,
+                      const dnnl::memory::desc& to) {
+  return Primitive(
+      dnnl::reorder::primitive_desc(Engine(), from, Engine(), to, BeginPrimitive(pool)));
 }
 
 }  // namespace rillet::cpu

@@ -22,12 +22,14 @@ class Primitive {
     const void* data;
   };
 
-  Primitive() = default;
   explicit Primitive(const dnnl::primitive_desc_base& description);
 
   size_t scratch_bytes() const { return scratch_bytes_; }
   // Such as "brg_conv_fwd:avx512_core".
   const char* implementation() const { return description_.impl_info_str(); }
+  dnnl::memory::desc layout(int role) const {
+    return description_.query_md(dnnl::query::exec_arg_md, role);
+  }
 
   void Run(ThreadPool& pool, void* scratch, std::span<const Argument> arguments) const;
 
@@ -37,8 +39,8 @@ class Primitive {
   size_t scratch_bytes_ = 0;
 };
 
-// Copies floats from one layout to another.
-void Reorder(ThreadPool& pool, const dnnl::memory::desc& from_layout, const void* from,
-             const dnnl::memory::desc& to_layout, void* to);
+// Copies from DNNL_ARG_FROM to DNNL_ARG_TO.
+Primitive MakeReorder(const ThreadPool& pool, const dnnl::memory::desc& from,
+                      const dnnl::memory::desc& to);
 
 }  // namespace rillet::cpu

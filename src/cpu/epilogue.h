@@ -1,0 +1,46 @@
+// What a convolution or a product does to its sums before it stores them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "base/thread_pool.h"
+
+namespace rillet::cpu {
+
+enum class Activation {
+  kNone,
+  kRelu,
+  kRelu6,
+  kLeakyRelu,
+  kElu,
+  kSigmoid,
+  kTanh,
+  kSwish,
+  kHardSwish,
+  kGeluErf,
+  kGeluTanh
+};
+
+// Such as "Relu6"; empty for kNone.
+std::string_view ActivationName(Activation activation);
+std::optional<Activation> ActivationFromName(std::string_view name);
+
+// activation(sum + bias + residual), for float32 only. The bias has a number for each column or
+// channel, and the residual has the layout of the output.
+struct Epilogue {
+  bool bias = false;
+  bool residual = false;
+  Activation activation = Activation::kNone;
+  // The slope of kLeakyRelu.
+  float alpha = 0;
+
+  // The last step alone, in place.
+  void Activate(float* values, int64_t count) const;
+  // Every step, in place, on a dense matrix.
+  void Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns, const float* biases,
+             const float* residuals) const;
+};
+
+}  // namespace rillet::cpu

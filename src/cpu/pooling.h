@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "base/thread_pool.h"
+#include "cpu/window.h"
+#include "rillet/dtype.h"
+
+namespace rillet::cpu {
+
+// Pooling of channels-last images. Padding takes no part, not even in an average's count.
+struct Pooling {
+  enum class Kind { kMax, kAverage };
+
+  Window window;
+  int64_t channels = 1;
+  Kind kind = Kind::kMax;
+};
+
+// Many threads may run one at once.
+class Pooler {
+ public:
+  virtual ~Pooler() = default;
+
+  virtual std::string implementation() const = 0;
+  virtual size_t scratch_bytes() const { return 0; }
+  virtual void Run(ThreadPool& pool, const void* input, void* output, void* scratch) const = 0;
+};
+
+// Maxima of real numbers, or averages of floats.
+std::unique_ptr<Pooler> MakePooler(const ThreadPool& pool, DType dtype, const Pooling& pooling);
+
+}  // namespace rillet::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "cpu/contraction.h"
+#include "cpu/epilogue.h"
+#include "rillet/dtype.h"
+#include "rillet/shape.h"
+
+namespace rillet::cpu {
+
+// A batch of matrix products c[m,n] = a[m,k] b[k,n]. The contraction's input is a, and its
+// weights are b.
+struct Product {
+  // Strides, in elements. A batch stride of zero repeats the matrix.
+  struct Matrices {
+    Shape batch;
+    int64_t row = 0;
+    int64_t column = 1;
+    bool conjugate = false;
+  };
+
+  // One product of dense matrices; a transposed one is stored as [k,m] or [n,k].
+  static Product Dense(int64_t m, int64_t n, int64_t k, bool transpose_a = false,
+                       bool transpose_b = false);
+
+  // Where each operand's matrix number `index` starts.
+  struct Offsets {
+    int64_t a = 0, b = 0, c = 0;
+  };
+  Offsets Locate(int64_t index) const;
+
+  Shape batch;
+  int64_t m = 1, n = 1, k = 1;
+  // The column stride of c is 1. With an epilogue, all of c is dense.
+  Matrices a, b, c;
+  Epilogue epilogue;
+  // Whether b will be used often enough to be worth packing.
+  bool reuses_b = false;
+};
+
+// For every dtype of number but the 16-bit floats.
+std::unique_ptr<Contraction> MakeProduct(const ThreadPool& pool, DType dtype, Product product);
+
+}  // namespace rillet::cpu

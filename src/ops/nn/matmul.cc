@@ -1,0 +1,166 @@
+// Matrix products.
+#include "cpu/product.h"
+#include "ops/nn/weighted_sum.h"
+#include "ops/op_support.h"
+
+namespace rillet {
+namespace {
+
+// The product of the last two axes of a and b.
+cpu::Product InnerProduct(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b) {
+  const auto dim = [](const Shape& shape, bool last) {
+    return shape[shape.rank() - (last ? 1 : 2)];
+  };
+  const int64_t k = dim(a, !transpose_a);
+  Require(Compatible(k, dim(b, transpose_b)), "cannot multiply matrices of shapes ", a,
+          transpose_a ? " (transposed)" : "", " and ", b, transpose_b ? " (transposed)" : "");
+  return cpu::Product::Dense(dim(a, transpose_a), dim(b, !transpose_b), k, transpose_a,
+                             transpose_b);
+}
+
+cpu::Product MatrixProduct(PrepareContext& c) {
+  RequireRank(c.shape(0), 2, "a");
+  RequireRank(c.shape(1), 2, "b");
+  const cpu::Product product = InnerProduct(c.shape(0), c.shape(1), c.attr("transpose_a").AsBool(),
+                                            c.attr("transpose_b").AsBool());
+  c.SetShape(0, {product.m, product.n});
+  return product;
+}
+
+// An operand as the output's dtype. Only 8-bit integers, for an int32 output, need a copy.
+class Widened {
+ public:
+  Widened(const PrepareContext& c, ScratchPlan& scratch, int input)
+      : input_(input), copies_(c.dtype(input) != c.output_dtype(0)) {
+    if (!copies_) return;
+    const DType from = c.dtype(input);
+    if (c.output_dtype(0) != DType::kInt32 || (from != DType::kInt8 && from != DType::kUInt8)) {
+      Fail(Code::kUnimplemented, "cannot multiply ", from, " matrices into ", c.output_dtype(0));
+    }
+    offset_ = scratch.Add(DType::kInt32, c.shape(input));
+  }
+
+  const void* Read(const RunContext& r) const {
+    const Tensor& from = r.input(input_);
+    if (!copies_) return from.data();
+    auto* to = ScratchAt<int32_t>(r, offset_);
+    Dispatch<Types<int8_t, uint8_t>>(
+        from.dtype(), [&]<class T>() { std::copy_n(from.data<T>(), from.size(), to); });
+    return to;
+  }
+
+ private:
+  int input_;
+  bool copies_;
+  size_t offset_ = 0;
+};
+
+Kernel ProductKernel(PrepareContext& c, cpu::Product product, const Fusion& fusion = {}) {
+  if (c.shapes_only()) return {};
+  // Refuses a size that overflows.
+  c.outputs()[0].fact.shape->elements();
+  const Tensor* constant = c.dtype(1) == c.output_dtype(0) ? c.constant(1) : nullptr;
+  product.reuses_b = constant != nullptr;
+  product.epilogue = fusion.epilogue();
+  ScratchPlan scratch(c);
+  return [a = Widened(c, scratch, 0), b = Widened(c, scratch, 1),
+          sum = WeightedSum(c, scratch, cpu::MakeProduct(c.pool(), c.output_dtype(0), product),
+                            constant, fusion)](RunContext& r) {
+    sum.Run(r, a.Read(r), b.Read(r), r.out(0));
+  };
+}
+
+Kernel PrepareMatMul(PrepareContext& c) { return ProductKernel(c, MatrixProduct(c)); }
+
+Kernel PrepareFusedMatMul(PrepareContext& c) {
+  const cpu::Product product = MatrixProduct(c);
+  return ProductKernel(c, product, Fusion::OfTensorFlow(c, {product.m, product.n}, product.n));
+}
+
+Kernel PrepareRilletMatMul(PrepareContext& c) {
+  const Shape& b = c.shape(1);
+  RequireRank(b, 2, "b");
+  const bool transposed = c.attr("transpose_b").AsBool();
+  const int64_t k = b[transposed ? 1 : 0], n = b[transposed ? 0 : 1];
+  const PartialShape& output = c.attr("shape").AsShape();
+  Require(IsKnown(output), "shape must be fully known, but is ", ToString(output));
+  const int64_t m =
+      n > 0 ? output->elements() / n : c.shape(0).elements() / std::max<int64_t>(k, 1);
+  Require(MultiplyDims(m, n) == output->elements() && MultiplyDims(m, k) == c.shape(0).elements(),
+          "the product of ", c.shape(0), " and ", b, " cannot have shape ", *output);
+  c.SetShape(0, *output);
+  Fusion fusion = Fusion::OfRillet(c, *output, n);
+  fusion.scales_rows = transposed;
+  return ProductKernel(c, cpu::Product::Dense(m, n, k, false, transposed), fusion);
+}
+
+// The strides of `shape` along the batch axes, the first of which it may lack or have only one of.
+Shape BatchStrides(const Shape& shape, int batch_rank) {
+  const Shape strides = Strides(shape);
+  Shape result = Shape::Filled(batch_rank - (shape.rank() - 2), 0);
+  for (int axis = 0; axis < shape.rank() - 2; ++axis) {
+    result.push_back(shape[axis] == 1 ? 0 : strides[axis]);
+  }
+  return result;
+}
+
+Kernel BatchMatMul(PrepareContext& c, bool broadcasts) {
+  const Shape& a = c.shape(0);
+  const Shape& b = c.shape(1);
+  RequireMinRank(a, 2, "x");
+  RequireMinRank(b, 2, "y");
+  const bool adjoint_a = c.attr("adj_x").AsBool(), adjoint_b = c.attr("adj_y").AsBool();
+  cpu::Product product = InnerProduct(a, b, adjoint_a, adjoint_b);
+  const Shape a_batch = a.Slice(0, a.rank() - 2), b_batch = b.Slice(0, b.rank() - 2);
+  product.batch = broadcasts ? BroadcastShapes(a_batch, b_batch)
+                             : MergeShapes(a_batch, b_batch, "the batch shapes of x and y");
+  Shape output = product.batch;
+  output.Append({product.m, product.n});
+  c.SetShape(0, output);
+  product.a.batch = BatchStrides(a, product.batch.rank());
+  product.b.batch = BatchStrides(b, product.batch.rank());
+  product.c.batch = BatchStrides(output, product.batch.rank());
+  product.a.conjugate = adjoint_a;
+  product.b.conjugate = adjoint_b;
+  return ProductKernel(c, product);
+}
+
+template <bool kBroadcasts>
+Kernel PrepareBatchMatMul(PrepareContext& c) {
+  return BatchMatMul(c, kBroadcasts);
+}
+
+constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
+constexpr const char* kBatchAttrs =
+    "T: type; adj_x: bool = false; adj_y: bool = false; grad_x: bool = false; grad_y: bool = false";
+
+const OpRegistration kOps = {
+    {"MatMul", "a: T, b: T -> product: T",
+     "transpose_a: bool = false; transpose_b: bool = false; T: type; grad_a: bool = false; "
+     "grad_b: bool = false",
+     PrepareMatMul, kTraits},
+    {"SparseMatMul", "a: Ta, b: Tb -> product: float32",
+     "transpose_a: bool = false; transpose_b: bool = false; a_is_sparse: bool = false; "
+     "b_is_sparse: bool = false; Ta: type = float32; Tb: type = float32",
+     PrepareMatMul, kTraits},
+    {"BatchMatMul", "x: T, y: T -> output: T", kBatchAttrs, PrepareBatchMatMul<false>, kTraits},
+    {"BatchMatMulV2", "x: T, y: T -> output: T", kBatchAttrs, PrepareBatchMatMul<true>, kTraits},
+    {"BatchMatMulV3", "x: Ta, y: Tb -> output: Tout",
+     "Ta: type; Tb: type; Tout: type; adj_x: bool = false; adj_y: bool = false; "
+     "grad_x: bool = false; grad_y: bool = false",
+     PrepareBatchMatMul<true>, kTraits},
+    {"_FusedMatMul", "a: T, b: T, args: num_args*T -> product: T",
+     "transpose_a: bool = false; transpose_b: bool = false; T: type; num_args: int; "
+     "fused_ops: list(string) = []; epsilon: float = 0.0001; leakyrelu_alpha: float = 0.2",
+     PrepareFusedMatMul, kTraits},
+    // activation(a b * scale + bias + residual), with a read as a matrix. The scale and the bias
+    // may be empty.
+    {"_RilletMatMul",
+     "a: float32, b: float32, scale: float32, bias: float32, residuals: N*float32 -> "
+     "output: float32",
+     "N: int; transpose_b: bool = false; shape: shape; activation: string = ''; alpha: float = 0",
+     PrepareRilletMatMul},
+};
+
+}  // namespace
+}  // namespace rillet

@@ -1,0 +1,302 @@
+// Pooling, and its gradients.
+#include "cpu/pooling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "graph/graph.h"
+#include "ops/nn/sliding.h"
+#include "ops/op_support.h"
+
+namespace rillet {
+namespace {
+
+using Kind = cpu::Pooling::Kind;
+
+// The V2 ops take ksize and strides as their last two inputs.
+std::vector<int64_t> List(const PrepareContext& c, std::string_view name) {
+  if (const Attr* attr = c.node().attrs.Find(name)) return attr->AsInts();
+  return c.ints(c.num_inputs() - (name == "ksize" ? 2 : 1));
+}
+
+// A pooling's checked shapes, channels-last.
+struct Geometry {
+  Geometry(const PrepareContext& c, int rank, const Shape& input_shape)
+      : sliding(c, rank, List(c, "strides")),
+        format(sliding.format()),
+        input(sliding.Image(input_shape, "the input")),
+        taps(sliding.Spatial(List(c, "ksize"), "ksize")),
+        output(sliding.Output(input, taps, input.back())),
+        channels(input.back()) {
+    if (!input.known()) return;
+    window = sliding.Window(input, taps);
+    for (const cpu::WindowAxis& axis : window.axes) {
+      Require(output.elements() == 0 || std::max(axis.before, axis.after()) < axis.taps,
+              "the padding must be smaller than the window, which is ", taps);
+    }
+  }
+
+  void RequireOutputShape(const Shape& shape, std::string_view what) const {
+    Require(shape == format.FromLast(output), what, " must have shape ", format.FromLast(output),
+            ", but has shape ", shape);
+  }
+
+  Sliding sliding;
+  ImageFormat format;
+  Shape input, taps, output;
+  int64_t channels;
+  cpu::Window window;
+};
+
+Kernel PoolingKernel(PrepareContext& c, ScratchPlan& scratch, const cpu::Pooling& pooling,
+                     const Staged& from = {}, const Staged& to = {}) {
+  const std::shared_ptr<const cpu::Pooler> pooler = cpu::MakePooler(c.pool(), c.dtype(0), pooling);
+  return [=, work_at = scratch.Add(pooler->scratch_bytes())](RunContext& r) {
+    pooler->Run(r.pool(), from.Read(r, r.in(0)), to.Target(r, r.out(0)), r.scratch() + work_at);
+    to.Write(r, r.out(0));
+  };
+}
+
+template <int kRank, Kind kKind>
+Kernel PreparePool(PrepareContext& c) {
+  const Geometry g(c, kRank, c.shape(0));
+  c.SetShape(0, g.format.FromLast(g.output));
+  if (c.shapes_only()) return {};
+  ScratchPlan scratch(c);
+  return PoolingKernel(c, scratch, {g.window, g.channels, kKind},
+                       g.format.Input(scratch, c.dtype(0), g.input),
+                       g.format.Output(scratch, c.dtype(0), g.output));
+}
+
+// MaxPool alone may pool groups of channels in place of pixels.
+Kernel PrepareMaxPool(PrepareContext& c) {
+  const std::vector<int64_t> ksize = List(c, "ksize");
+  if (ImageFormat(c, 2).channels_first() || ksize.size() != 4 || ksize[3] <= 1) {
+    return PreparePool<2, Kind::kMax>(c);
+  }
+  Shape output = c.shape(0);
+  RequireRank(output, 4, "the input");
+  const int64_t group = ksize[3];
+  if (ksize != std::vector<int64_t>{1, 1, 1, group} || List(c, "strides") != ksize ||
+      (output[3] >= 0 && output[3] % group != 0) || c.attr("padding").AsString() == "EXPLICIT") {
+    Fail(Code::kUnimplemented, "pooling across channels needs ksize and strides of [1,1,1,n], ",
+         "where n divides the channels, and no explicit padding");
+  }
+  if (output[3] >= 0) output[3] /= group;
+  c.SetShape(0, output);
+  if (c.shapes_only()) return {};
+  cpu::Window window = {.batch = output.elements()};
+  window.axes[2] = {.input = group, .taps = group};
+  ScratchPlan scratch(c);
+  return PoolingKernel(c, scratch, {window});
+}
+
+// For each output element: where the first of the largest inputs under its window is.
+template <class T>
+void FindMaxima(ThreadPool& pool, const Geometry& g, const void* input, int64_t* positions) {
+  const auto* x = static_cast<const T*>(input);
+  if (g.channels == 0) return;
+  const double cost = 2 * g.window.live_taps() * g.channels;
+  pool.ParallelFor(g.window.output_pixels(), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      int64_t* best = positions + pixel * g.channels;
+      bool first = true;
+      g.window.ForEachTap(pixel, [&](int64_t source, int64_t) {
+        for (int64_t i = 0, at = source * g.channels; i < g.channels; ++i, ++at) {
+          if (first || x[at] > x[best[i]]) best[i] = at;
+        }
+        first = false;
+      });
+    }
+  });
+}
+
+auto MaximaFinder(const PrepareContext& c, const Geometry& g) {
+  Require(g.input.elements() > 0 || g.output.elements() == 0, "an empty input has no maxima");
+  return Dispatch<RealTypes>(c.dtype(0), []<class T>() { return &FindMaxima<T>; });
+}
+
+// Positions count from the start of the batch, or from that of each image.
+int64_t PositionRange(const PrepareContext& c, const Geometry& g) {
+  return g.input.Product(c.attr("include_batch_in_index").AsBool() ? 0 : 1, 4);
+}
+
+Kernel PrepareWithArgmax(PrepareContext& c) {
+  const Geometry g(c, 2, c.shape(0));
+  c.SetShape(0, g.output);
+  c.SetShape(1, g.output);
+  const int64_t range = PositionRange(c, g);
+  const bool narrow = c.output_dtype(1) == DType::kInt32;
+  Require(narrow ? range <= INT32_MAX : c.output_dtype(1) == DType::kInt64,
+          "Targmax must be int64, or int32 if that can number the input");
+  ScratchPlan(c).Add(DType::kInt64, g.output);
+  return [=, find = MaximaFinder(c, g)](RunContext& r) {
+    auto* positions = r.scratch<int64_t>();
+    find(r.pool(), g, r.in(0), positions);
+    for (int64_t i = 0; i < r.output(0).size(); ++i) {
+      CopyElements(r.input(0), positions[i], r.output(0), i, 1);
+      if (narrow) {
+        r.out<int32_t>(1)[i] = static_cast<int32_t>(positions[i] % range);
+      } else {
+        r.out<int64_t>(1)[i] = positions[i] % range;
+      }
+    }
+  };
+}
+
+template <class T>
+void AddAt(const Geometry& g, const int64_t* positions, const void* gradient, void* result) {
+  std::fill_n(static_cast<T*>(result), g.input.elements(), T());
+  for (int64_t i = 0, count = g.output.elements(); i < count; ++i) {
+    static_cast<T*>(result)[positions[i]] += static_cast<const T*>(gradient)[i];
+  }
+}
+
+auto Adder(const PrepareContext& c) {
+  return Dispatch<RealTypes>(c.output_dtype(0), []<class T>() { return &AddAt<T>; });
+}
+
+Kernel PrepareGradWithArgmax(PrepareContext& c) {
+  const Geometry g(c, 2, c.shape(0));
+  g.RequireOutputShape(c.shape(1), "grad");
+  g.RequireOutputShape(c.shape(2), "argmax");
+  c.SetShape(0, g.input);
+  ScratchPlan(c).Add(DType::kInt64, g.output);
+  return [g, add = Adder(c), range = PositionRange(c, g)](RunContext& r) {
+    auto* positions = r.scratch<int64_t>();
+    const int64_t image = range == g.input.elements() ? 0 : range;
+    const int64_t per_image = g.output.Product(1, 4);
+    for (int64_t i = 0; i < r.input(2).size(); ++i) {
+      const int64_t position = IntAt(r.input(2), i);
+      Require(position >= 0 && position < range, "argmax ", position, " is not in [0, ", range,
+              ")");
+      positions[i] = position + i / per_image * image;
+    }
+    add(g, positions, r.in(1), r.out(0));
+  };
+}
+
+// The gradient that an op is given, and its result, which has the shape of the pooling's input.
+struct GradientImages {
+  GradientImages(PrepareContext& c, ScratchPlan& scratch, const Geometry& g, int gradient_input)
+      : gradient(g.format.Input(scratch, c.output_dtype(0), g.output)),
+        result(g.format.Output(scratch, c.output_dtype(0), g.input)) {
+    g.RequireOutputShape(c.shape(gradient_input), "grad");
+    c.SetShape(0, g.format.FromLast(g.input));
+  }
+
+  Staged gradient, result;
+};
+
+Kernel PrepareMaxGrad(PrepareContext& c) {
+  const Geometry g(c, 2, c.shape(0));
+  g.RequireOutputShape(c.shape(1), "orig_output");
+  ScratchPlan scratch(c);
+  return [g, images = GradientImages(c, scratch, g, 2), find = MaximaFinder(c, g), add = Adder(c),
+          input = g.format.Input(scratch, c.dtype(0), g.input),
+          positions_at = scratch.Add(DType::kInt64, g.output)](RunContext& r) {
+    auto* positions = ScratchAt<int64_t>(r, positions_at);
+    find(r.pool(), g, input.Read(r, r.in(0)), positions);
+    add(g, positions, images.gradient.Read(r, r.in(2)), images.result.Target(r, r.out(0)));
+    images.result.Write(r, r.out(0));
+  };
+}
+
+// In three dimensions, every input that is nearly the maximum gets the whole gradient.
+Kernel PrepareMax3DGrad(PrepareContext& c) {
+  const Geometry g(c, 3, c.shape(0));
+  g.RequireOutputShape(c.shape(1), "orig_output");
+  if (c.dtype(0) != DType::kFloat32) FailUnsupportedDType(c.dtype(0));
+  if (c.dtype(2) != DType::kFloat32) FailUnsupportedDType(c.dtype(2));
+  ScratchPlan scratch(c);
+  return [g, images = GradientImages(c, scratch, g, 2),
+          input = g.format.Input(scratch, c.dtype(0), g.input),
+          output = g.format.Input(scratch, c.dtype(0), g.output)](RunContext& r) {
+    constexpr float kTolerance = 1e-5F;
+    const auto* x = static_cast<const float*>(input.Read(r, r.in(0)));
+    const auto* y = static_cast<const float*>(output.Read(r, r.in(1)));
+    const auto* dy = static_cast<const float*>(images.gradient.Read(r, r.in(2)));
+    auto* dx = static_cast<float*>(images.result.Target(r, r.out(0)));
+    std::fill_n(dx, r.output(0).size(), 0.0F);
+    for (int64_t pixel = 0; pixel < g.window.output_pixels(); ++pixel) {
+      g.window.ForEachTap(pixel, [&](int64_t source, int64_t) {
+        for (int64_t i = 0; i < g.channels; ++i) {
+          const int64_t from = source * g.channels + i, to = pixel * g.channels + i;
+          if (std::abs(x[from] - y[to]) < kTolerance) dx[from] += dy[to];
+        }
+      });
+    }
+    images.result.Write(r, r.out(0));
+  };
+}
+
+template <class T>
+void SpreadEvenly(const Geometry& g, const void* gradient, void* result) {
+  auto* dx = static_cast<T*>(result);
+  std::fill_n(dx, g.input.elements(), T());
+  for (int64_t pixel = 0; pixel < g.window.output_pixels(); ++pixel) {
+    const T* dy = static_cast<const T*>(gradient) + pixel * g.channels;
+    int64_t count = 0;
+    g.window.ForEachTap(pixel, [&](int64_t, int64_t) { ++count; });
+    const T share = 1 / static_cast<T>(count);
+    g.window.ForEachTap(pixel, [&](int64_t source, int64_t) {
+      for (int64_t i = 0; i < g.channels; ++i) dx[source * g.channels + i] += dy[i] * share;
+    });
+  }
+}
+
+template <int kRank>
+Kernel PrepareAverageGrad(PrepareContext& c) {
+  const Geometry g(c, kRank, ShapeFromTensor(c.value(0)));
+  const auto spread = Dispatch<FloatTypes>(c.dtype(1), []<class T>() { return &SpreadEvenly<T>; });
+  ScratchPlan scratch(c);
+  return [g, spread, images = GradientImages(c, scratch, g, 1)](RunContext& r) {
+    spread(g, images.gradient.Read(r, r.in(1)), images.result.Target(r, r.out(0)));
+    images.result.Write(r, r.out(0));
+  };
+}
+
+constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
+constexpr const char* k2DAttrs =
+    "ksize: list(int); strides: list(int); padding: string; data_format: string = 'NHWC'; T: type";
+constexpr const char* k3DAttrs =
+    "ksize: list(int); strides: list(int); padding: string; data_format: string = 'NDHWC'; T: type";
+constexpr const char* kAverageGrad = "orig_input_shape: host int32, grad: T -> output: T";
+
+const OpRegistration kOps = {
+    {"AvgPool", "value: T -> output: T", k2DAttrs, PreparePool<2, Kind::kAverage>, kTraits},
+    {"AvgPool3D", "input: T -> output: T", k3DAttrs, PreparePool<3, Kind::kAverage>, kTraits},
+    {"MaxPool", "input: T -> output: T",
+     "T: type = float32; ksize: list(int); strides: list(int); padding: string; "
+     "explicit_paddings: list(int) = []; data_format: string = 'NHWC'",
+     PrepareMaxPool, kTraits},
+    {"MaxPoolV2", "input: T, ksize: host int32, strides: host int32 -> output: T",
+     "T: type = float32; padding: string; data_format: string = 'NHWC'", PrepareMaxPool, kTraits},
+    {"MaxPool3D", "input: T -> output: T", k3DAttrs, PreparePool<3, Kind::kMax>, kTraits},
+    {"MaxPoolWithArgmax", "input: T -> output: T, argmax: Targmax",
+     "ksize: list(int); strides: list(int); Targmax: type = int64; padding: string; "
+     "include_batch_in_index: bool = false; T: type",
+     PrepareWithArgmax, kWidensHalf},
+
+    {"AvgPoolGrad", kAverageGrad, k2DAttrs, PrepareAverageGrad<2>, kWidensHalf},
+    {"AvgPool3DGrad", kAverageGrad, k3DAttrs, PrepareAverageGrad<3>, kWidensHalf},
+    {"MaxPoolGrad", "orig_input: T, orig_output: T, grad: T -> output: T",
+     "ksize: list(int); strides: list(int); padding: string; explicit_paddings: list(int) = []; "
+     "data_format: string = 'NHWC'; T: type = float32",
+     PrepareMaxGrad, kWidensHalf},
+    {"MaxPoolGradV2",
+     "orig_input: T, orig_output: T, grad: T, ksize: host int32, strides: host int32 -> output: T",
+     "padding: string; data_format: string = 'NHWC'; T: type = float32", PrepareMaxGrad,
+     kWidensHalf},
+    {"MaxPool3DGrad", "orig_input: TInput, orig_output: TInput, grad: T -> output: T",
+     "ksize: list(int); strides: list(int); padding: string; data_format: string = 'NDHWC'; "
+     "T: type = float32; TInput: type = float32",
+     PrepareMax3DGrad, kWidensHalf},
+    {"MaxPoolGradWithArgmax", "input: T, grad: T, argmax: Targmax -> output: T",
+     "ksize: list(int); strides: list(int); padding: string; "
+     "include_batch_in_index: bool = false; Targmax: type; T: type",
+     PrepareGradWithArgmax, kWidensHalf},
+};
+
+}  // namespace
+}  // namespace rillet

@@ -1,0 +1,176 @@
+#include "ops/nn/weighted_sum.h"
+
+#include "absl/strings/str_join.h"
+#include "base/error.h"
+#include "cpu/batch_norm.h"
+#include "graph/resources.h"
+
+namespace rillet {
+namespace {
+
+constexpr int kWeightsInput = 1;
+
+struct SharedWeights final : Object {
+  // Held so that its address, which is in the key, cannot come to mean other weights.
+  Tensor source;
+  Tensor arranged;
+};
+
+Tensor Bytes(size_t count) { return {DType::kUInt8, {static_cast<int64_t>(count)}}; }
+
+void Scale(const Tensor& weights, const Tensor& scale, bool rows, float* to) {
+  const auto* from = weights.data<float>();
+  const auto* factors = scale.data<float>();
+  const int64_t channels = scale.size();
+  const int64_t others = weights.size() / channels;
+  for (int64_t i = 0; i < (rows ? channels : others); ++i) {
+    for (int64_t j = 0; j < (rows ? others : channels); ++j)
+      *to++ = *from++ * factors[rows ? i : j];
+  }
+}
+
+int ChannelVector(const PrepareContext& c, int input, int64_t channels, std::string_view what) {
+  Require(Compatible(c.shape(input), Shape{channels}), what, " must have shape ", Shape{channels},
+          ", but has shape ", c.shape(input));
+  return input;
+}
+
+int Residual(const PrepareContext& c, int input, const Shape& output) {
+  MergeShapes(c.shape(input), output, "the shapes of the addend and the output");
+  return input;
+}
+
+std::optional<cpu::Activation> TensorFlowActivation(std::string_view name) {
+  if (name == "GeluExact") return cpu::Activation::kGeluErf;
+  if (name == "GeluApproximate") return cpu::Activation::kGeluTanh;
+  if (name == "_FusedHardSwish") return cpu::Activation::kHardSwish;
+  if (name == "_MklSwish") return cpu::Activation::kSwish;
+  return cpu::ActivationFromName(name);
+}
+
+}  // namespace
+
+Fusion Fusion::OfRillet(const PrepareContext& c, const Shape& output, int64_t channels) {
+  Fusion fusion = {.channels = channels, .alpha = c.attr("alpha").AsFloat()};
+  if (c.shape(2).elements() != 0) fusion.scale = ChannelVector(c, 2, channels, "scale");
+  if (c.shape(3).elements() != 0) fusion.bias = ChannelVector(c, 3, channels, "bias");
+  Require(c.num_inputs() <= 5, "there may be at most one residual");
+  if (c.num_inputs() == 5) fusion.residual = Residual(c, 4, output);
+  const std::string& name = c.attr("activation").AsString();
+  const auto activation = cpu::ActivationFromName(name);
+  Require(activation.has_value(), "there is no activation '", name, "'");
+  fusion.activation = *activation;
+  return fusion;
+}
+
+Fusion Fusion::OfTensorFlow(const PrepareContext& c, const Shape& output, int64_t channels) {
+  const std::vector<std::string> ops = c.attr("fused_ops").AsStrings();
+  Require(!ops.empty(), "fused_ops must not be empty");
+  const bool normalizes = ops[0] == "FusedBatchNorm";
+  const bool adds = !normalizes && ops.size() > 1 && (ops[1] == "Add" || ops[1] == "AddV2");
+  const size_t steps = adds ? 2 : 1;
+  const auto activation = TensorFlowActivation(ops.size() > steps ? ops[steps] : "");
+  if ((!normalizes && ops[0] != "BiasAdd") || !activation || ops.size() > steps + 1) {
+    Fail(Code::kUnimplemented, "fused_ops must be FusedBatchNorm, or BiasAdd and perhaps Add, and ",
+         "then perhaps an activation, but is [", absl::StrJoin(ops, ","), "]");
+  }
+  for (int input = 0; input < c.num_inputs(); ++input) {
+    if (c.dtype(input) == DType::kFloat32) continue;
+    Fail(Code::kUnimplemented, "fused ops take float32, but got ", c.dtype(input));
+  }
+  const int arguments = normalizes ? 4 : static_cast<int>(steps);
+  Require(c.num_inputs() == 2 + arguments, "fused_ops needs ", arguments,
+          " arguments, but there are ", c.num_inputs() - 2);
+
+  Fusion fusion = {.channels = channels,
+                   .epsilon = c.attr("epsilon").AsFloat(),
+                   .activation = *activation,
+                   .alpha = c.attr("leakyrelu_alpha").AsFloat()};
+  if (normalizes) {
+    for (int input = 2; input < 6; ++input) ChannelVector(c, input, channels, "each statistic");
+    fusion.batch_norm = 2;
+  } else {
+    fusion.bias = ChannelVector(c, 2, channels, "bias");
+  }
+  if (adds) fusion.residual = Residual(c, 3, output);
+  return fusion;
+}
+
+WeightedSum::WeightedSum(PrepareContext& c, ScratchPlan& scratch,
+                         std::unique_ptr<cpu::Contraction> contraction, const Tensor* constant,
+                         const Fusion& fusion)
+    : contraction_(std::move(contraction)),
+      fusion_(fusion),
+      packs_(contraction_->packed_bytes() > 0),
+      work_at_(scratch.Add(contraction_->scratch_bytes())) {
+  if (fusion.batch_norm != Fusion::kAbsent) {
+    factors_at_ = scratch.Add(DType::kFloat32, {fusion.channels});
+  }
+  const bool scales = fusion.scale != Fusion::kAbsent;
+  if (!scales && !packs_) return;
+  const Tensor* scale = scales ? c.constant(fusion.scale) : nullptr;
+  if (constant != nullptr && scales == (scale != nullptr)) {
+    ShareWeights(c, *constant, scale);
+    return;
+  }
+  if (scales) scaled_at_ = scratch.Add(DType::kFloat32, c.shape(kWeightsInput));
+  packed_at_ = scratch.Add(contraction_->packed_bytes());
+}
+
+void WeightedSum::ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale) {
+  std::string key = absl::StrCat("weights ", absl::Hex(weights.data()), weights.shape(),
+                                 contraction_->packed_layout(), fusion_.scales_rows ? "|" : "-");
+  if (scale != nullptr) key.append(scale->data<char>(), scale->bytes());
+  shared_ = c.resources().Share(key, [&] {
+    auto shared = std::make_shared<SharedWeights>();
+    shared->source = shared->arranged = weights;
+    if (scale != nullptr) {
+      shared->arranged = Tensor(weights.dtype(), weights.shape());
+      Scale(weights, *scale, fusion_.scales_rows, shared->arranged.data<float>());
+    }
+    if (packs_) {
+      Tensor packed = Bytes(contraction_->packed_bytes());
+      Tensor work = Bytes(contraction_->scratch_bytes());
+      contraction_->Pack(c.pool(), shared->arranged.data(), packed.data(), work.data());
+      shared->arranged = std::move(packed);
+    }
+    return shared;
+  });
+  arranged_ = static_cast<const SharedWeights&>(*shared_).arranged.data();
+}
+
+const void* WeightedSum::ArrangeWeights(RunContext& r, const void* weights) const {
+  if (fusion_.scale != Fusion::kAbsent) {
+    auto* scaled = ScratchAt<float>(r, scaled_at_);
+    Scale(r.input(kWeightsInput), r.input(fusion_.scale), fusion_.scales_rows, scaled);
+    weights = scaled;
+  }
+  if (!packs_) return weights;
+  contraction_->Pack(r.pool(), weights, r.scratch() + packed_at_, r.scratch() + work_at_);
+  return r.scratch() + packed_at_;
+}
+
+void WeightedSum::Run(RunContext& r, const void* input, const void* weights, void* output) const {
+  const auto operand = [&](int index) {
+    return index == Fusion::kAbsent ? nullptr : r.in<float>(index);
+  };
+  contraction_->Run(r.pool(),
+                    {.input = input,
+                     .weights = shared_ ? arranged_ : ArrangeWeights(r, weights),
+                     .output = output,
+                     .bias = operand(fusion_.bias),
+                     .residual = operand(fusion_.residual)},
+                    r.scratch() + work_at_);
+  if (const int first = fusion_.batch_norm; first != Fusion::kAbsent) {
+    auto* sums = static_cast<float*>(output);
+    auto* factors = ScratchAt<float>(r, factors_at_);
+    const cpu::ChannelView view = {r.output(0).size() / fusion_.channels, fusion_.channels};
+    cpu::NormFactors(view.channels, operand(first), operand(first + 3), fusion_.epsilon, factors);
+    cpu::NormalizeChannels(r.pool(), view, sums, operand(first + 2), factors, operand(first + 1),
+                           sums);
+    cpu::Epilogue{.activation = fusion_.activation, .alpha = fusion_.alpha}.Apply(
+        r.pool(), sums, view.outer, view.channels, nullptr, nullptr);
+  }
+}
+
+}  // namespace rillet

@@ -1,0 +1,68 @@
+// Ties a convolution or product to a node's weights, and to the ops that were fused into it.
+#pragma once
+
+#include <memory>
+
+#include "cpu/contraction.h"
+#include "cpu/epilogue.h"
+#include "ops/nn/staging.h"
+#include "tensor/object.h"
+
+namespace rillet {
+
+// The steps that follow the sums, and which inputs hold their operands. `output` is the shape of
+// the sums, with `channels` last.
+struct Fusion {
+  static constexpr int kAbsent = -1;
+
+  // Of _RilletConv and _RilletMatMul: inputs 2 and 3 are the scale and the bias, and 4 the
+  // residual.
+  static Fusion OfRillet(const PrepareContext& c, const Shape& output, int64_t channels);
+  // Of the ops that TensorFlow's optimiser writes, from `fused_ops`.
+  static Fusion OfTensorFlow(const PrepareContext& c, const Shape& output, int64_t channels);
+
+  // The part that the contraction does itself.
+  cpu::Epilogue epilogue() const {
+    return batch_norm == kAbsent
+               ? cpu::Epilogue{bias != kAbsent, residual != kAbsent, activation, alpha}
+               : cpu::Epilogue();
+  }
+
+  int64_t channels = 0;
+  int scale = kAbsent;
+  // Whether the weights' first axis is the one to scale, and not their last.
+  bool scales_rows = false;
+  int bias = kAbsent;
+  int residual = kAbsent;
+  // The first of a scale, an offset, a mean and a variance.
+  int batch_norm = kAbsent;
+  float epsilon = 0;
+  cpu::Activation activation = cpu::Activation::kNone;
+  float alpha = 0;
+};
+
+// Constant weights are scaled and packed once, and shared by all the plans that use them in the
+// same form. Others are scaled and packed in scratch memory on every run.
+class WeightedSum {
+ public:
+  // `constant` is the weights, as Run() would be given them, if they never change.
+  WeightedSum(PrepareContext& c, ScratchPlan& scratch,
+              std::unique_ptr<cpu::Contraction> contraction, const Tensor* constant,
+              const Fusion& fusion = {});
+
+  void Run(RunContext& r, const void* input, const void* weights, void* output) const;
+
+ private:
+  void ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale);
+  const void* ArrangeWeights(RunContext& r, const void* weights) const;
+
+  std::shared_ptr<const cpu::Contraction> contraction_;
+  Fusion fusion_;
+  Handle shared_;
+  const void* arranged_ = nullptr;
+  bool packs_;
+  // Parts of the scratch memory.
+  size_t work_at_, scaled_at_ = 0, packed_at_ = 0, factors_at_ = 0;
+};
+
+}  // namespace rillet

@@ -1,0 +1,1 @@
+rillet_test(cpu rillet_cpu)

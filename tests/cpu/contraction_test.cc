@@ -1,0 +1,252 @@
+// Every fast convolution, product and pooling against a slow and plain one.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <hwy/aligned_allocator.h>
+#include <hwy/targets.h>
+
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "base/shape_rules.h"
+#include "cpu/accelerated.h"
+
+namespace rillet::cpu {
+namespace {
+
+using Floats = std::vector<float>;
+using Doubles = std::vector<double>;
+using Result = Convolution::Result;
+
+double Activate(const Epilogue& epilogue, double x) {
+  switch (epilogue.activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return std::max(x, 0.0);
+    case Activation::kRelu6:
+      return std::clamp(x, 0.0, 6.0);
+    case Activation::kLeakyRelu:
+      return x > 0 ? x : x * epilogue.alpha;
+    case Activation::kElu:
+      return x > 0 ? x : std::expm1(x);
+    case Activation::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::kTanh:
+      return std::tanh(x);
+    case Activation::kSwish:
+      return x / (1 + std::exp(-x));
+    case Activation::kHardSwish:
+      return x * std::clamp(x + 3, 0.0, 6.0) / 6;
+    case Activation::kGeluErf:
+      return x * (1 + std::erf(x / std::sqrt(2.0))) / 2;
+    case Activation::kGeluTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+  }
+  return x;
+}
+
+WindowAxis SameAxis(int64_t input, int64_t taps, int64_t stride) {
+  const int64_t output = CeilDiv(input, stride);
+  return {input, output, taps, stride, 1, std::max(0L, (output - 1) * stride + taps - input) / 2};
+}
+
+Window SameWindow(int64_t size, int64_t taps, int64_t stride) {
+  return {1, {{{}, SameAxis(size, taps, stride), SameAxis(size, taps, stride)}}};
+}
+
+class ContractionTest : public testing::Test {
+ protected:
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+
+  int64_t Between(int64_t low, int64_t high) {
+    return std::uniform_int_distribution(low, high)(random_);
+  }
+  bool Flag() { return Between(0, 1) == 1; }
+
+  Floats Numbers(int64_t count) {
+    Floats numbers(count);
+    for (float& x : numbers) x = static_cast<float>(random_() % 2001) / 1000 - 1;
+    return numbers;
+  }
+
+  Epilogue AnyEpilogue() { return {Flag(), Flag(), static_cast<Activation>(Between(0, 10)), 0.3F}; }
+
+  Window AnyWindow(bool for_pooling) {
+    Window window = {.batch = Between(1, 2)};
+    for (int index = Between(0, 3) == 0 ? 0 : 1; index < 3; ++index) {
+      WindowAxis& axis = window.axes[index];
+      axis.taps = Between(1, index == 0 ? 2 : 4);
+      axis.stride = Between(1, 3);
+      axis.dilation = for_pooling ? 1 : Between(1, 2);
+      const int64_t most_padding = for_pooling ? axis.taps - 1 : 4;
+      axis.before = Between(0, most_padding);
+      const int64_t padding = axis.before + Between(0, most_padding);
+      axis.input = std::max(axis.extent() - padding, 1L) + Between(0, index == 0 ? 1 : 6);
+      axis.output = (axis.input + padding - axis.extent()) / axis.stride + 1;
+    }
+    return window;
+  }
+
+  void Run(const Contraction& contraction, Contraction::Operands operands) {
+    const auto scratch = hwy::AllocateAligned<char>(contraction.scratch_bytes() + 1);
+    const auto packed = hwy::AllocateAligned<char>(contraction.packed_bytes() + 1);
+    if (contraction.packed_bytes() > 0) {
+      contraction.Pack(pool_, operands.weights, packed.get(), scratch.get());
+      operands.weights = packed.get();
+    }
+    contraction.Run(pool_, operands, scratch.get());
+  }
+
+  void ExpectSums(const Contraction& contraction, const Epilogue& epilogue, const Floats& input,
+                  const Floats& weights, int64_t columns, const Doubles& sums) {
+    const Floats bias = Numbers(columns), residual = Numbers(sums.size());
+    Floats output(sums.size(), NAN);
+    Run(contraction, {input.data(), weights.data(), output.data(), bias.data(), residual.data()});
+    for (size_t i = 0; i < sums.size(); ++i) {
+      const double sum =
+          sums[i] + (epilogue.bias ? bias[i % columns] : 0) + (epilogue.residual ? residual[i] : 0);
+      ASSERT_NEAR(output[i], Activate(epilogue, sum), 1e-4)
+          << contraction.implementation() << " " << ActivationName(epilogue.activation) << " " << i;
+    }
+  }
+
+  void ExpectProduct(const Contraction& contraction, const Product& p) {
+    const int64_t batch = p.batch.elements();
+    const Floats a = Numbers(batch * p.m * p.k), b = Numbers(batch * p.k * p.n);
+    Doubles sums(batch * p.m * p.n);
+    for (int64_t at = 0; at < sums.size(); ++at) {
+      const Product::Offsets first = p.Locate(at / (p.m * p.n));
+      const float* row = a.data() + first.a + at / p.n % p.m * p.a.row;
+      const float* column = b.data() + first.b + at % p.n * p.b.column;
+      double sum = 0;
+      for (int64_t i = 0; i < p.k; ++i) sum += row[i * p.a.column] * column[i * p.b.row];
+      sums[at] = sum;
+    }
+    ExpectSums(contraction, p.epilogue, a, b, p.n, sums);
+  }
+
+  Product AnyProduct(int64_t most_rows, int64_t most_depth) {
+    Product p = Product::Dense(Between(1, most_rows), Between(1, 150), Between(1, most_depth),
+                               Flag(), Flag());
+    p.epilogue = AnyEpilogue();
+    p.reuses_b = Flag();
+    if (!p.reuses_b && Flag()) {
+      p.batch = {2};
+      p.a.batch = {Flag() ? p.m * p.k : 0};
+      p.b.batch = {Flag() ? p.k * p.n : 0};
+      p.c.batch = {p.m * p.n};
+    }
+    return p;
+  }
+
+  std::string Method(const Convolution& convolution) {
+    return MakeConvolution(pool_, DType::kFloat32, convolution)->implementation();
+  }
+  std::string Method(const Product& product) {
+    return MakeProduct(pool_, DType::kFloat32, product)->implementation();
+  }
+
+  std::mt19937 random_{7};
+  ThreadPool pool_{2};
+};
+
+TEST_F(ContractionTest, SmallProductsMatchLoopsOnEveryTarget) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (int round = 0; round < 150; ++round) {
+      const Product product = AnyProduct(11, 20);
+      if (product.reuses_b || product.b.column == 1) ExpectProduct(*SmallProduct(product), product);
+    }
+  }
+}
+
+TEST_F(ContractionTest, ChosenProductsMatchLoops) {
+  for (int round = 0; round < 100; ++round) {
+    const Product product = round % 2 == 0 ? AnyProduct(90, 120) : AnyProduct(3, 4);
+    ExpectProduct(*MakeProduct(pool_, DType::kFloat32, product), product);
+  }
+}
+
+TEST_F(ContractionTest, FloatConvolutionsMatchDoubleOnes) {
+  for (int round = 0; round < 150; ++round) {
+    SCOPED_TRACE(round);
+    Convolution c = {.window = AnyWindow(false), .result = static_cast<Result>(round % 3)};
+    const bool depthwise = Between(0, 3) == 0;
+    c.groups = depthwise ? Between(2, 40) : std::max(Between(-2, 3), 1L);
+    c.in_channels = c.groups * (depthwise ? 1 : Between(1, 20));
+    c.out_channels = c.groups * Between(1, depthwise ? 2 : 20);
+    const int64_t images = c.window.input_pixels() * c.in_channels;
+    const int64_t filter = c.window.taps() * c.in_channels / c.groups * c.out_channels;
+    const int64_t outputs = c.window.output_pixels() * c.out_channels;
+    const int64_t sizes[][3] = {
+        {images, filter, outputs}, {outputs, filter, images}, {images, outputs, filter}};
+    const Floats input = Numbers(sizes[round % 3][0]), weights = Numbers(sizes[round % 3][1]);
+    const Doubles wide_input(input.begin(), input.end());
+    const Doubles wide_weights(weights.begin(), weights.end());
+    Doubles sums(sizes[round % 3][2]);
+    Run(*MakeConvolution(pool_, DType::kFloat64, c),
+        {wide_input.data(), wide_weights.data(), sums.data()});
+    if (c.result == Result::kOutput) c.epilogue = AnyEpilogue();
+    ExpectSums(*MakeConvolution(pool_, DType::kFloat32, c), c.epilogue, input, weights,
+               c.out_channels, sums);
+  }
+}
+
+TEST_F(ContractionTest, FloatPoolingsMatchDoubleOnes) {
+  for (int round = 0; round < 80; ++round) {
+    const Pooling pooling = {AnyWindow(true), Between(1, 40),
+                             static_cast<Pooling::Kind>(round % 2)};
+    const Floats input = Numbers(pooling.window.input_pixels() * pooling.channels);
+    const Doubles wide_input(input.begin(), input.end());
+    Doubles expected(pooling.window.output_pixels() * pooling.channels);
+    MakePooler(pool_, DType::kFloat64, pooling)
+        ->Run(pool_, wide_input.data(), expected.data(), nullptr);
+    const auto pooler = MakePooler(pool_, DType::kFloat32, pooling);
+    const auto scratch = hwy::AllocateAligned<char>(pooler->scratch_bytes() + 1);
+    Floats output(expected.size(), NAN);
+    pooler->Run(pool_, input.data(), output.data(), scratch.get());
+    for (size_t i = 0; i < output.size(); ++i) ASSERT_NEAR(output[i], expected[i], 1e-6) << round;
+  }
+}
+
+TEST_F(ContractionTest, OrdinaryShapesGetOneDnnsFastKernels) {
+  const auto fast = testing::Not(testing::ContainsRegex("ref|plain|small"));
+  for (const Epilogue& epilogue : {Epilogue(), Epilogue{true, true, Activation::kRelu},
+                                   Epilogue{true, false, Activation::kSwish}}) {
+    EXPECT_THAT(Method({SameWindow(224, 7, 2), 3, 64, 1, Result::kOutput, epilogue}), fast);
+    EXPECT_THAT(Method({SameWindow(56, 3, 1), 64, 64, 1, Result::kOutput, epilogue}), fast);
+    EXPECT_THAT(Method({SameWindow(14, 1, 1), 144, 24, 1, Result::kOutput, epilogue}), fast);
+    EXPECT_THAT(Method({SameWindow(28, 5, 2), 240, 240, 240, Result::kOutput, epilogue}), fast);
+    for (const bool reuses_b : {false, true}) {
+      Product product = Product::Dense(128, 384, 1536);
+      product.epilogue = epilogue;
+      product.reuses_b = reuses_b;
+      EXPECT_THAT(Method(product), fast);
+    }
+  }
+  for (const Result result : {Result::kInputGradient, Result::kFilterGradient}) {
+    EXPECT_THAT(Method({SameWindow(56, 4, 2), 32, 64, 1, result}), fast);
+    EXPECT_THAT(Method({SameWindow(56, 3, 1), 32, 32, 32, result}), fast);
+  }
+  for (const auto kind : {Pooling::Kind::kMax, Pooling::Kind::kAverage}) {
+    EXPECT_THAT(
+        MakePooler(pool_, DType::kFloat32, {SameWindow(112, 3, 2), 64, kind})->implementation(),
+        fast);
+  }
+  // Attention's scores, with the heads left between the tokens and the features.
+  EXPECT_THAT(Method({{12}, 128, 128, 32, {{32}, 384, 1}, {{32}, 1, 384}, {{128 * 128}, 128}}),
+              fast);
+}
+
+TEST_F(ContractionTest, SmallShapesAvoidOneDnn) {
+  for (Product product :
+       {Product::Dense(1, 64, 64), Product::Dense(1, 512, 128), Product::Dense(4, 1024, 256)}) {
+    product.reuses_b = true;
+    EXPECT_EQ(Method(product), "small");
+  }
+  EXPECT_EQ(Method({SameWindow(1, 1, 1), 1152, 48}), "small");
+}
+
+}  // namespace
+}  // namespace rillet::cpu
