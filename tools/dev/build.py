@@ -8,6 +8,10 @@ from pathlib import Path
 from tools.dev.environment import BUILD, ROOT
 
 
+def jobs() -> int:
+    return int(os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or len(os.sched_getaffinity(0)))
+
+
 def configure(preset: str = "release") -> Path:
     """Returns the preset's build folder, configured for the current environment."""
     folder = ROOT / "build" / preset
@@ -20,6 +24,9 @@ def configure(preset: str = "release") -> Path:
 
 def build(*targets: str, preset: str = "release") -> Path:
     folder = configure(preset)
-    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(len(os.sched_getaffinity(0)))
-    BUILD.run("ninja", "-C", folder, "-j", jobs, *targets)
+    BUILD.run("ninja", "-C", folder, "-j", str(jobs()), *targets)
     return folder
+
+
+def install(prefix: Path) -> None:
+    BUILD.run("cmake", "--install", build(), "--prefix", prefix.resolve())

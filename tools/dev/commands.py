@@ -5,10 +5,13 @@ from __future__ import annotations
 import argparse
 import random
 import subprocess
+from pathlib import Path
 
 from tools.dev import oracle
-from tools.dev.build import build
+from tools.dev.build import build, install
 from tools.dev.environment import BUILD
+from tools.dev.lint import lint
+from tools.dev.test import test
 
 
 def _oracle(args: argparse.Namespace) -> None:
@@ -26,6 +29,19 @@ def main() -> int:
     command.add_argument("targets", nargs="*")
     command.add_argument("--preset", default="release")
     command.set_defaults(action=lambda args: build(*args.targets, preset=args.preset))
+
+    command = commands.add_parser("test", help="build everything and run the tests")
+    command.add_argument("pattern", nargs="?", help="only test programs whose names match")
+    command.add_argument("--preset", default="release")
+    command.set_defaults(action=lambda args: test(args.pattern, args.preset))
+
+    command = commands.add_parser("lint", help="check everything, or the named files and folders")
+    command.add_argument("files", nargs="*")
+    command.set_defaults(action=lambda args: lint(args.files))
+
+    command = commands.add_parser("install", help="build, and install under a prefix")
+    command.add_argument("prefix", type=Path)
+    command.set_defaults(action=lambda args: install(args.prefix))
 
     command = commands.add_parser("exec", help="run a command in the build environment")
     command.add_argument("words", nargs=argparse.REMAINDER)

@@ -6,11 +6,31 @@ import hashlib
 import os
 import shutil
 import subprocess
+import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rillet"
+_INSTALLER = ["py-rattler>=0.15,<1", "PyYAML>=6,<7"]
+
+
+def _install(file: Path, prefix: Path) -> None:
+    CACHE.mkdir(parents=True, exist_ok=True)
+    for tool, *words in (["micromamba"], ["mamba", "env"], ["conda", "env"]):
+        if shutil.which(tool):
+            options: list[str | Path] = ["create", "-q", "-p", prefix, "-f", file]
+            answers = {"CONDA_ALWAYS_YES": "true", "MAMBA_ALWAYS_YES": "true"}
+            subprocess.run([tool, *words, *options], check=True, env={**os.environ, **answers})
+            return
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        python = Path(folder) / "bin/python"
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", *_INSTALLER], check=True)
+        subprocess.run(
+            [python, "-I", ROOT / "tools/dev/rattler_install.py", file, prefix], check=True
+        )
 
 
 class Environment:
@@ -26,8 +46,7 @@ class Environment:
         if not complete.exists():
             print(f"Installing {self.file.relative_to(ROOT)} in {self.prefix}", flush=True)
             shutil.rmtree(self.prefix, ignore_errors=True)
-            command = ["micromamba", "create", "-y", "-q", "-p", self.prefix, "-f", self.file]
-            subprocess.run([str(word) for word in command], check=True)
+            _install(self.file, self.prefix)
             complete.touch()
         return self.prefix
 
@@ -51,3 +70,4 @@ class Environment:
 
 BUILD = Environment("build", ROOT / "environment.yml")
 ORACLE = Environment("oracle", ROOT / "tools/oracle/environment.yml")
+LINT = Environment("lint", ROOT / "tools/dev/lint-environment.yml")

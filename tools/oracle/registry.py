@@ -24,7 +24,7 @@ def _value(kind: str, value: Any) -> str:
         case "float":
             return str(np.float32(value))
         case "string":
-            return "'" + value.decode().replace("\n", "\\n") + "'"
+            return "'" + bytes(value).decode().replace("\n", "\\n") + "'"
         case "type":
             return _dtype(value)
         case "shape":

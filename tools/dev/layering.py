@@ -1,0 +1,67 @@
+"""The layering rule: a folder includes only those before it, and only its own libraries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tools.dev.includes import includes
+
+_ORDER = "base memory tensor graph formats cpu device ops passes exec session".split()
+# Clients of the last layer. None may include another.
+_CLIENTS = ["c_api", "cli"]
+
+# The start of a public header's path, and its layer. The first match counts.
+_PUBLIC = {
+    "rillet/memory": "memory",
+    "rillet/tensor.h": "tensor",
+    "rillet/rillet.h": "session",
+    "rillet/": "base",
+    "tensorflow/": "c_api",
+}
+
+# The start of an outside header's name, and the folders that may include it.
+_LIBRARIES = {
+    ("absl/", "sys/", "linux/"): _ORDER + _CLIENTS,
+    ("hwloc",): ["base"],
+    ("google/protobuf/", "crc32c/", "snappy"): ["formats"],
+    ("oneapi/", "dnnl", "hwy/"): ["cpu"],
+    ("Eigen/", "unsupported/Eigen/", "re2/"): ["ops"],
+    ("utf8proc",): ["ops", "cli"],
+    ("jpeglib", "jerror", "turbojpeg", "png"): ["ops"],
+    ("zlib",): ["formats", "ops"],
+    ("CLI/", "nlohmann/", "zip.h"): ["cli"],
+}
+
+
+def _layer(root: Path, file: Path) -> str | None:
+    top, *rest = file.relative_to(root).parts
+    if top == "include":
+        path = "/".join(rest)
+        return next((layer for start, layer in _PUBLIC.items() if path.startswith(start)), path)
+    return rest[0] if top == "src" else None
+
+
+def _may_include(root: Path, layer: str, name: str, header: Path | None) -> bool:
+    below = [layer, *(_ORDER[: _ORDER.index(layer)] if layer in _ORDER else _ORDER)]
+    if header is not None:
+        return _layer(root, header) in below
+    for starts, folders in _LIBRARIES.items():
+        if name.startswith(starts):
+            return layer in folders
+    # What is left is the standard library's, the system's, or generated for this folder.
+    return "/" not in name or name.startswith(f"{layer}/")
+
+
+def violations(root: Path, files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        layer = _layer(root, file)
+        if layer is None:
+            continue
+        where = file.relative_to(root)
+        if layer not in _ORDER + _CLIENTS:
+            yield f"{where}: {layer} is not a layer"
+            continue
+        for name, header in includes(root, file).items():
+            if not _may_include(root, layer, name, header):
+                yield f"{where}: {layer} may not include {name}"

@@ -1,0 +1,22 @@
+"""rattler_install.py FILE PREFIX installs an environment file. It runs where py-rattler is."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+import yaml
+
+
+async def install(file: Path, prefix: Path) -> None:
+    wanted = yaml.safe_load(file.read_text())
+    records = await rattler.solve(
+        wanted["channels"], wanted["dependencies"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=sys.stdout.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(install(Path(sys.argv[1]), Path(sys.argv[2])))

@@ -1,0 +1,118 @@
+"""Runs clang-tidy, cheaply.
+
+Parsing outside headers is most of its cost, so the common ones are precompiled. A file that passed
+is not checked again until it, a header of ours that it includes, its flags or the tools change.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tools.dev.build import build, jobs
+from tools.dev.environment import BUILD, CACHE, LINT, ROOT
+from tools.dev.includes import closure, includes
+
+_COMMON = """algorithm array atomic bit chrono cmath complex cstring deque functional map memory
+    mutex numeric optional set shared_mutex span string thread unordered_map vector
+    absl/container/flat_hash_map.h absl/functional/function_ref.h absl/strings/str_cat.h
+    absl/strings/str_join.h absl/strings/str_split.h""".split()
+_TESTING = ["gmock/gmock.h", "gtest/gtest.h", "filesystem", "fstream", "random"]
+
+
+def _digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def _toolchain_flags() -> list[str]:
+    """Makes clang read the headers that the build's compiler reads."""
+    sysroot = next(BUILD.prefix.glob("*/sysroot"))
+    return [
+        f"--target={sysroot.parent.name}",
+        f"--sysroot={sysroot}",
+        f"--gcc-toolchain={BUILD.prefix}",
+        f"-isystem{BUILD.prefix / 'include'}",
+    ]
+
+
+def _own_flags(command: str) -> list[str]:
+    words = shlex.split(command.replace("-isystem ", "-isystem"))
+    return [word for word in words if word.startswith(("-I", "-D", "-isystem"))]
+
+
+def _precompile(headers: Sequence[str]) -> Path:
+    flags = ["-std=c++20", *_toolchain_flags()]
+    header = LINT.ensure() / "precompiled" / f"{_digest(*flags, *headers)[:16]}.h"
+    result = header.with_suffix(".pch")
+    if not result.exists():
+        header.parent.mkdir(exist_ok=True)
+        header.write_text("".join(f"#include <{name}>\n" for name in headers))
+        partial = header.with_suffix(f".{os.getpid()}")
+        options = ["-xc++-header", "-fpch-instantiate-templates", "-Xclang", "-fno-pch-timestamp"]
+        LINT.run("clang++-22", *flags, *options, header, "-o", partial)
+        partial.replace(result)
+    return result
+
+
+def _passed_mark(source: Path, flags: Sequence[str]) -> Path:
+    inputs = [*sorted(closure(ROOT, source)), ROOT / ".clang-tidy", Path(__file__)]
+    texts = [f"{file}\0{file.read_text()}" for file in inputs]
+    parts = [part.replace(str(ROOT), "") for part in [*texts, *flags]]
+    return CACHE / "tidy" / _digest(LINT.prefix.name, *parts)
+
+
+def _language_flags(source: Path) -> list[str]:
+    if source.suffix == ".c":
+        return []
+    names = [name for file in closure(ROOT, source) for name in includes(ROOT, file)]
+    is_test = any(name.startswith(("gtest/", "gmock/")) for name in names)
+    return ["-std=c++20", "-include-pch", str(_precompile(_COMMON + _TESTING * is_test))]
+
+
+def _check(source: Path, flags: Sequence[str], mark: Path) -> bool:
+    command = [str(LINT.prefix / "bin/clang-tidy"), "--quiet", str(source), "--", "-w", *flags]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    if result.returncode == 0:
+        mark.parent.mkdir(exist_ok=True)
+        mark.touch()
+    else:
+        print(result.stdout or result.stderr, end="", flush=True)
+    return result.returncode == 0
+
+
+def _sources_for(files: Sequence[Path], known: Sequence[Path]) -> list[Path]:
+    """A header is checked through one source that includes it."""
+    sources = [file for file in files if file.suffix != ".h"]
+    for header in (file for file in files if file.suffix == ".h"):
+        candidates = sources + sorted(known, key=lambda source: source.stem != header.stem)
+        user = next((source for source in candidates if header in closure(ROOT, source)), header)
+        sources += [] if user in sources else [user]
+    return sources
+
+
+def tidy(files: Sequence[Path]) -> bool:
+    """Returns whether all of `files` pass."""
+    folder = build("generated/formats/schema.pb.h")
+    entries = json.loads((folder / "compile_commands.json").read_text())
+    commands = {Path(entry["file"]): entry["command"] for entry in entries}
+    known = [source for source in commands if folder not in source.parents]
+    # For files that this build does not compile, such as clients of an installed Rillet.
+    fallback = [f"-I{ROOT / name}" for name in ("src", "include", ".")]
+    sources = _sources_for(files, known)
+    work = []
+    for source in sources:
+        flags = _own_flags(commands[source]) if source in commands else fallback
+        flags = [*flags, *_toolchain_flags()]
+        mark = _passed_mark(source, flags)
+        if not mark.exists():
+            language = ["-xc++"] if source.suffix == ".h" else []
+            work.append((source, language + flags + _language_flags(source), mark))
+    print(f"clang-tidy: {len(work)} of {len(sources)} files have not passed before", flush=True)
+    with ThreadPoolExecutor(jobs()) as pool:
+        return all(list(pool.map(lambda job: _check(*job), work)))
