@@ -9,22 +9,15 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/request.h"
 #include "graph/run_control.h"
 #include "graph/source.h"
+#include "memory/offset_planner.h"
 
 namespace rillet {
 
 class Device;
 struct ModelFiles;
-
-// What to run: tensor names to feed and fetch, and node names to run for their effects.
-struct Request {
-  std::vector<std::string> feeds;
-  std::vector<std::string> fetches;
-  std::vector<std::string> targets;
-
-  bool operator==(const Request&) const = default;
-};
 
 // A graph that its owner may extend while sessions use it, by holding `mutex` exclusively.
 struct SharedGraph {
@@ -76,6 +69,8 @@ class Session {
 
   // One line for each step of the plan for these feeds: its op, a space, and its node's name.
   std::vector<std::string> DescribePlan(const Request& request, std::span<const Tensor> feeds);
+  // The buffers in that plan's arena.
+  std::vector<BufferLife> ArenaBuffers(const Request& request, std::span<const Tensor> feeds);
 
  private:
   struct State;

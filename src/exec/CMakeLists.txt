@@ -1,0 +1,1 @@
+rillet_layer(exec rillet_passes absl::inlined_vector)

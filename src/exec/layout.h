@@ -1,0 +1,22 @@
+// Decides which values live in the arena, and where.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "exec/plan.h"
+
+namespace rillet {
+
+struct Layout {
+  std::vector<BufferLife> buffers;
+  int64_t bytes = 0;
+};
+
+// Moves into the arena every transient slot whose shape is fixed and whose value cannot outlast
+// the run, and gives each step its scratch. Views share their input's place, elementwise steps
+// overwrite inputs that end there, and the inputs of a concatenation are laid out inside its
+// output, which leaves its step with no kernel. `escaping` lists the results.
+Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> escaping);
+
+}  // namespace rillet

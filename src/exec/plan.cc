@@ -1,0 +1,228 @@
+#include "exec/plan.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_map.h"
+#include "exec/frame.h"
+#include "exec/layout.h"
+#include "graph/control_flow.h"
+#include "graph/op.h"
+#include "rillet/status.h"
+
+namespace rillet {
+
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(Plan& plan)
+      : plan_(plan),
+        graph_(*plan.graph_),
+        slots_(plan.slots_),
+        steps_(plan.steps_),
+        first_slots_(graph_.nodes().size()),
+        control_slots_(graph_.nodes().size(), -1),
+        may_be_dead_(graph_.nodes().size()) {}
+
+  void Build(bool use_arena) {
+    for (const auto& node : graph_.nodes()) AddNode(*node);
+    std::vector<int> results;
+    results.reserve(graph_.results.size());
+    for (const Value& result : graph_.results) results.push_back(SlotOf(result));
+    for (const Node* arg : graph_.args) plan_.arg_slots_.push_back(first_slots_[arg->id]);
+
+    if (use_arena) {
+      Layout layout = LayOut(steps_, slots_, results);
+      plan_.buffers_ = std::move(layout.buffers);
+      plan_.arena_bytes_ = layout.bytes;
+    } else {
+      // Only the arena has room for a prepared step's scratch.
+      for (Step& step : steps_) step.deferred |= step.prepared.scratch_bytes > 0;
+    }
+    std::erase_if(steps_, [&](const Step& step) {
+      return !step.prepared.kernel && HasOnlyFixedOutputs(step);
+    });
+    FindLastUses(results);
+    ChooseMemory(results);
+    for (Step& step : steps_) Finish(step);
+  }
+
+ private:
+  using Storage = Slot::Storage;
+
+  int SlotOf(Value value) const { return first_slots_[value.node->id] + value.index; }
+  bool IsTransient(int slot) const { return slots_[slot].storage == Storage::kTransient; }
+
+  bool HasOnlyFixedOutputs(const Step& step) const {
+    if (step.deferred || step.may_be_dead) return false;
+    for (int i = 0; i < step.wiring.num_outputs; ++i) {
+      if (IsTransient(step.wiring.first_output + i)) return false;
+    }
+    return true;
+  }
+
+  void AddNode(const Node& node) {
+    const auto first = static_cast<int>(slots_.size());
+    first_slots_[node.id] = first;
+    slots_.resize(first + node.outputs.size());
+    if (node.Is(kConstantOp)) {
+      slots_[first] = {Storage::kConstant, node.outputs[0]};
+      return;
+    }
+    if (node.Is(kArgOp)) {
+      if (node.attrs.Find(kInvariantMark) != nullptr) slots_[first].storage = Storage::kHeld;
+      may_be_dead_[node.id] = node.attrs.Find(kMayBeDeadMark) != nullptr;
+      control_slots_[node.id] = first;
+      return;
+    }
+
+    Step& step = steps_.emplace_back();
+    step.node = &node;
+    step.wiring = {.first_output = first,
+                   .num_outputs = static_cast<int>(node.outputs.size()),
+                   .forwards = node.op->Has(kForwards)};
+    for (const Value& input : node.inputs) step.inputs.push_back({SlotOf(input), false});
+    for (const Fact& output : node.outputs) step.dtypes.push_back(output.dtype);
+    step.host_inputs = HostInputs(node);
+    TrackDeadness(step);
+    Prepare(step);
+    for (size_t i = 0; i < step.prepared.outputs.size(); ++i) {
+      const OutputPlan& output = step.prepared.outputs[i];
+      if (output.source == OutputPlan::Source::kConstant)
+        slots_[first + i] = {Storage::kConstant, output.fact};
+    }
+  }
+
+  // A step that cannot be prepared now is deferred, so that it fails only if it is reached.
+  void Prepare(Step& step) const {
+    step.deferred = true;
+    try {
+      if (std::optional<Prepared> prepared =
+              PrepareOnFacts(*step.node, plan_.host_, /*shapes_only=*/false)) {
+        for (const OutputPlan& output : prepared->outputs) {
+          if (output.fact.shape) std::ignore = output.fact.shape->elements();
+        }
+        step.prepared = *std::move(prepared);
+        step.deferred = false;
+      }
+    } catch (const Error& error) {
+      if (error.code() == Code::kResourceExhausted && !step.node->regions.empty()) throw;
+    }
+  }
+
+  void TrackDeadness(Step& step) {
+    const Node& node = *step.node;
+    for (const Value& input : node.inputs) {
+      if (may_be_dead_[input.node->id]) step.dead_if.push_back(SlotOf(input));
+    }
+    for (const Node* control : node.controls) {
+      if (may_be_dead_[control->id]) step.dead_if.push_back(control_slots_[control->id]);
+    }
+    step.may_be_dead =
+        node.op->Has(kMakesDead) || (!step.dead_if.empty() && !node.Is("ControlTrigger"));
+    if (node.op->Has(kSeesDead)) step.dead_if.clear();
+    if (!step.may_be_dead) return;
+    may_be_dead_[node.id] = true;
+    // As a control, a Merge is as dead as its output; a live Switch has a dead output too.
+    if (node.Is("Merge") || node.Is(kDeadOp)) {
+      control_slots_[node.id] = step.wiring.first_output;
+    } else {
+      control_slots_[node.id] = step.control_slot = static_cast<int>(slots_.size());
+      slots_.emplace_back();
+    }
+  }
+
+  void FindLastUses(const std::vector<int>& results) {
+    std::vector<bool> read_later(slots_.size());
+    const auto is_last_use = [&](int slot) {
+      const bool last = IsTransient(slot) && !read_later[slot];
+      read_later[slot] = true;
+      return last;
+    };
+    plan_.results_.resize(results.size());
+    for (size_t i = results.size(); i-- > 0;)
+      plan_.results_[i] = {results[i], is_last_use(results[i])};
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      for (int i = 0; i < step->wiring.num_outputs; ++i) {
+        if (is_last_use(step->wiring.first_output + i))
+          step->releases.push_back(step->wiring.first_output + i);
+      }
+      absl::flat_hash_map<int, Wiring::Input*> ending;
+      for (Wiring::Input& input : step->inputs) {
+        input.last_use = is_last_use(input.slot);
+        if (input.last_use) {
+          step->releases.push_back(input.slot);
+          ending[input.slot] = &input;
+        } else if (const auto first = ending.find(input.slot); first != ending.end()) {
+          first->second->last_use = false;
+        }
+      }
+    }
+    plan_.leftovers_ = plan_.arg_slots_;
+    std::ranges::copy_if(results, std::back_inserter(plan_.leftovers_),
+                         [&](int slot) { return IsTransient(slot); });
+  }
+
+  void ChooseMemory(const std::vector<int>& results) {
+    for (int slot : results) slots_[slot].attributes.on_host = true;
+    for (const Step& step : steps_) {
+      for (int input : step.host_inputs) slots_[step.inputs[input].slot].attributes.on_host = true;
+    }
+    for (Step& step : steps_) {
+      for (int i = 0; i < step.wiring.num_outputs; ++i) {
+        MemoryAttributes& attributes = slots_[step.wiring.first_output + i].attributes;
+        attributes.on_host |= !IsPlain(step.dtypes[i]);
+        step.allocators.push_back(&plan_.host_.device.allocator(attributes));
+      }
+    }
+  }
+
+  void Finish(Step& step) {
+    step.wiring.inputs = step.inputs;
+    step.wiring.allocators = step.allocators;
+    step.wiring.dtypes = step.dtypes;
+    step.bare = HasOnlyFixedOutputs(step) && step.releases.empty();
+    if (step.deferred) step.cache = plan_.num_caches_++;
+  }
+
+  Plan& plan_;
+  const Graph& graph_;
+  std::vector<Slot>& slots_;
+  std::vector<Step>& steps_;
+  // By node.
+  std::vector<int> first_slots_;
+  std::vector<int> control_slots_;
+  std::vector<bool> may_be_dead_;
+};
+
+Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena)
+    : graph_(std::move(graph)), host_(host) {
+  PlanBuilder(*this).Build(use_arena);
+}
+
+Plan::~Plan() = default;
+
+Plan::Lease Plan::Borrow() const {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (!idle_.empty()) {
+      Lease frame(idle_.back().release());
+      idle_.pop_back();
+      return frame;
+    }
+    // Giving a frame back must not fail.
+    idle_.reserve(++num_frames_);
+  }
+  return Lease(new Frame(*this));
+}
+
+void Plan::GiveBack::operator()(Frame* frame) const {
+  frame->Clear();
+  const Plan& plan = frame->plan();
+  const std::scoped_lock lock(plan.mutex_);
+  plan.idle_.emplace_back(frame);
+}
+
+std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph) const {
+  return std::make_shared<Plan>(std::move(graph), host_, use_arena_);
+}
+
+}  // namespace rillet

@@ -1,0 +1,123 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "graph/device.h"
+#include "graph/graph.h"
+#include "graph/prepared.h"
+#include "memory/offset_planner.h"
+
+namespace rillet {
+
+class Frame;
+class Plan;
+
+// Where a value is kept during a run.
+struct Slot {
+  enum class Storage {
+    // Set and released on every run; its memory comes from an allocator, or from the caller.
+    kTransient,
+    // Set by the caller, and never released: a loop's invariant argument.
+    kHeld,
+    kConstant,
+    kArena,
+  };
+
+  Storage storage = Storage::kTransient;
+  // For kConstant, its value; for kArena, its dtype and shape.
+  Fact fact;
+  int64_t offset = 0;
+  MemoryAttributes attributes;
+};
+
+struct Step {
+  // Whether its outputs are all in the arena and it is always live, so that only the kernel runs.
+  bool bare = false;
+  // Whether Prepare waits for the run. `cache` then numbers its memory in the frame.
+  bool deferred = false;
+  int cache = 0;
+  int64_t scratch_offset = 0;
+  Prepared prepared;
+  Wiring wiring;
+  // The transient slots that no later step reads.
+  std::vector<int> releases;
+
+  // It is dead if one of these slots is; and it reports that in `control_slot`, unless that is -1.
+  bool may_be_dead = false;
+  std::vector<int> dead_if;
+  int control_slot = -1;
+
+  const Node* node = nullptr;
+  // Behind `wiring`.
+  std::vector<Wiring::Input> inputs;
+  std::vector<Allocator*> allocators;
+  std::vector<DType> dtypes;
+  std::vector<int> host_inputs;
+};
+
+// Makes plans, for a request's graph and for the regions inside it.
+class RegionCompiler {
+ public:
+  RegionCompiler(Device& device, Resources& resources, bool use_arena)
+      : host_{device, resources, this}, use_arena_(use_arena) {}
+  RegionCompiler(const RegionCompiler&) = delete;
+
+  // The plan must not outlive this compiler.
+  std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph) const;
+  const Host& host() const { return host_; }
+
+ private:
+  Host host_;
+  bool use_arena_;
+};
+
+// A graph as a flat list of steps, with every decision made that does not need the feeds' values.
+// It never changes, so threads share it; each run borrows a Frame.
+class Plan {
+ public:
+  struct GiveBack {
+    void operator()(Frame* frame) const;
+  };
+  using Lease = std::unique_ptr<Frame, GiveBack>;
+
+  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena);
+  ~Plan();
+
+  // The lease must end before the plan does.
+  Lease Borrow() const;
+
+  const Graph& graph() const { return *graph_; }
+  const std::vector<Step>& steps() const { return steps_; }
+  // What the arena was laid out from.
+  const std::vector<BufferLife>& buffers() const { return buffers_; }
+
+ private:
+  friend class Frame;
+  friend class PlanBuilder;
+
+  struct Result {
+    int slot;
+    bool last_use;
+  };
+
+  const std::shared_ptr<const Graph> graph_;
+  const Host host_;
+  std::vector<Slot> slots_;
+  std::vector<Step> steps_;
+  std::vector<int> arg_slots_;
+  std::vector<Result> results_;
+  // The slots that can hold a tensor when a run has ended well.
+  std::vector<int> leftovers_;
+  std::vector<BufferLife> buffers_;
+  int64_t arena_bytes_ = 0;
+  int num_caches_ = 0;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Frame>> idle_;
+  mutable size_t num_frames_ = 0;
+};
+
+}  // namespace rillet

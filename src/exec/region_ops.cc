@@ -1,0 +1,126 @@
+// The kernels that run plans of their own; graph/control_flow.h describes the ops.
+#include <algorithm>
+
+#include "absl/container/inlined_vector.h"
+#include "base/error.h"
+#include "exec/frame.h"
+#include "graph/control_flow.h"
+#include "graph/op.h"
+#include "graph/run_control.h"
+
+namespace rillet {
+namespace {
+
+using Plans = std::vector<std::shared_ptr<const Plan>>;
+using Tensors = absl::InlinedVector<Tensor, 8>;
+
+Plans CompileRegions(const PrepareContext& c) {
+  Plans plans;
+  for (const auto& region : c.node().regions) plans.push_back(c.host().regions->Compile(region));
+  return plans;
+}
+
+// An input for a region to use during the call. One that owns its elements is shared, so that the
+// region can keep it without a copy.
+Tensor Lend(RunContext& r, int input) {
+  return r.input(input).owns_data() ? r.Keep(input) : r.input(input);
+}
+
+void RunLoop(const Plan& condition_plan, const Plan& body_plan, RunContext& r) {
+  const Plan::Lease condition = condition_plan.Borrow();
+  const Plan::Lease body = body_plan.Borrow();
+  const int num_carried = r.num_outputs();
+  for (int i = num_carried; i < r.num_inputs(); ++i) {
+    condition->SetArg(i, r.input(i));
+    body->SetArg(i, r.input(i));
+  }
+  Tensors carried(num_carried);
+  for (int i = 0; i < num_carried; ++i) carried[i] = Lend(r, i);
+  while (true) {
+    r.control().CheckInterrupt();
+    // Borrowed, so that the body still holds the only reference, and may work in place.
+    for (int i = 0; i < num_carried; ++i) condition->SetArg(i, carried[i].Borrow());
+    condition->Run(r.control());
+    if (!IsTrue(condition->result(0))) break;
+    for (int i = 0; i < num_carried; ++i) body->SetArg(i, std::move(carried[i]));
+    body->Run(r.control());
+    for (int i = 0; i < num_carried; ++i) carried[i] = body->Take(i);
+  }
+  for (int i = 0; i < num_carried; ++i) r.SetOutput(i, std::move(carried[i]));
+}
+
+Kernel PrepareLoop(PrepareContext& c) {
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    const Fact& fact = c.node().regions[1]->args[i]->outputs[0];
+    c.Promise(i, fact.shape, fact.element_shape);
+  }
+  if (c.shapes_only()) return {};
+  return [plans = CompileRegions(c)](RunContext& r) { RunLoop(*plans[0], *plans[1], r); };
+}
+
+Kernel PrepareChoice(PrepareContext& c) {
+  const auto& regions = c.node().regions;
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    Fact common = regions[0]->results[i].fact();
+    for (const auto& region : regions) common = CommonFact(common, region->results[i].fact());
+    c.Promise(i, common.shape, common.element_shape);
+  }
+  if (c.shapes_only()) return {};
+  return [plans = CompileRegions(c), boolean = c.attr("boolean").AsBool()](RunContext& r) {
+    const Plan::Lease branch =
+        plans[ChosenRegion(r.input(0), boolean, static_cast<int>(plans.size()))]->Borrow();
+    for (int i = 1; i < r.num_inputs(); ++i) branch->SetArg(i - 1, Lend(r, i));
+    branch->Run(r.control());
+    for (int i = 0; i < r.num_outputs(); ++i) r.SetOutput(i, branch->Take(i));
+  };
+}
+
+void RunFrame(const Plan& plan, const std::vector<Attr>& is_constant, RunContext& r) {
+  const Plan::Lease pass = plan.Borrow();
+  const int num_enters = r.num_inputs();
+  // Invalid stands for dead.
+  Tensors nexts(plan.graph().args.size() - num_enters);
+  const auto num_nexts = static_cast<int>(nexts.size());
+  const auto set_arg = [&](int index, Tensor value) {
+    const bool dead = !value.valid();
+    pass->SetArg(index, std::move(value));
+    if (dead) pass->SetArgDead(index);
+  };
+  bool first = true;
+  do {
+    r.control().CheckInterrupt();
+    for (int i = 0; i < num_enters; ++i) {
+      set_arg(i, !r.is_dead(i) && (first || is_constant[i].AsBool()) ? r.input(i) : Tensor());
+    }
+    for (int i = 0; i < num_nexts; ++i) set_arg(num_enters + i, std::move(nexts[i]));
+    pass->Run(r.control());
+    for (int i = 0; i < num_nexts; ++i) nexts[i] = pass->is_dead(i) ? Tensor() : pass->Take(i);
+    for (int i = 0; i < r.num_outputs(); ++i) {
+      if (!pass->is_dead(num_nexts + i)) r.SetOutput(i, pass->Take(num_nexts + i));
+    }
+    first = false;
+  } while (std::ranges::any_of(nexts, &Tensor::valid));
+  for (int i = 0; i < r.num_outputs(); ++i) {
+    if (!r.output(i).valid()) r.SetDead(i);
+  }
+}
+
+Kernel PrepareFrame(PrepareContext& c) {
+  if (c.shapes_only()) return {};
+  return [plans = CompileRegions(c), is_constant = c.attr("is_constant").AsList()](RunContext& r) {
+    RunFrame(*plans[0], is_constant, r);
+  };
+}
+
+const OpRegistration kOps = {
+    {kLoopOp.data(), "carried: T, invariant: Tinvariant -> output: T",
+     "T: list(type); Tinvariant: list(type)", PrepareLoop, kAnyShape},
+    {kChoiceOp.data(), "selector: Tselector, input: Tin -> output: Tout",
+     "Tselector: type; Tin: list(type); Tout: list(type); boolean: bool", PrepareChoice, kAnyShape},
+    {kFrameOp.data(), "enters: Tin -> exits: Tout",
+     "Tin: list(type); Tout: list(type); is_constant: list(bool)", PrepareFrame,
+     kAnyShape | kMakesDead | kSeesDead},
+};
+
+}  // namespace
+}  // namespace rillet

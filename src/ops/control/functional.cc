@@ -1,0 +1,35 @@
+// Ops that name functions. passes/ inlines the calls, and makes regions of the rest.
+#include "graph/op.h"
+
+namespace rillet {
+namespace {
+
+constexpr const char* kCallArgs = "args: Tin -> output: Tout";
+constexpr const char* kCallAttrs =
+    "Tin: list(type); Tout: list(type); f: func; config: string = ''; config_proto: string = ''; "
+    "executor_type: string = ''";
+constexpr const char* kWhileArgs = "input: T -> output: T";
+constexpr const char* kWhileAttrs =
+    "T: list(type); cond: func; body: func; output_shapes: list(shape) = []; "
+    "parallel_iterations: int = 10";
+constexpr const char* kIfArgs = "cond: Tcond, input: Tin -> output: Tout";
+constexpr const char* kIfAttrs =
+    "Tcond: type; Tin: list(type); Tout: list(type); then_branch: func; else_branch: func; "
+    "output_shapes: list(shape) = []";
+constexpr const char* kCaseArgs = "branch_index: int32, input: Tin -> output: Tout";
+constexpr const char* kCaseAttrs =
+    "Tin: list(type); Tout: list(type); branches: list(func); output_shapes: list(shape) = []";
+
+const OpRegistration kOps = {
+    {"PartitionedCall", kCallArgs, kCallAttrs, nullptr},
+    {"StatefulPartitionedCall", kCallArgs, kCallAttrs, nullptr},
+    {"While", kWhileArgs, kWhileAttrs, nullptr},
+    {"StatelessWhile", kWhileArgs, kWhileAttrs, nullptr},
+    {"If", kIfArgs, kIfAttrs, nullptr},
+    {"StatelessIf", kIfArgs, kIfAttrs, nullptr},
+    {"Case", kCaseArgs, kCaseAttrs, nullptr},
+    {"StatelessCase", kCaseArgs, kCaseAttrs, nullptr},
+};
+
+}  // namespace
+}  // namespace rillet

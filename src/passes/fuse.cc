@@ -1,0 +1,7 @@
+#include "passes/fuse.h"
+
+namespace rillet {
+
+void Fuse(Graph& graph) { graph.Prune(); }
+
+}  // namespace rillet

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+#include "graph/kernel.h"
+#include "passes/variables.h"
+
+namespace rillet {
+
+// A copy of the graph for arguments with these facts, in which every value has its facts, and
+// constants, `variables`, identities, needless control edges and decided branches are folded away.
+// Loops learn which of their inputs never change, and which shapes hold in every pass.
+Graph Simplify(const Graph& graph, std::span<const Fact> args, const FoldedVariables& variables,
+               const Host& host);
+
+}  // namespace rillet

@@ -1,0 +1,39 @@
+// Treating variables as constants, for as long as they do not change.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/graph.h"
+#include "tensor/variable.h"
+
+namespace rillet {
+
+// The values, at one moment, of the variables that a graph only reads.
+class FoldedVariables {
+ public:
+  FoldedVariables() = default;
+  // `graph` must be simplified, so that its handles are constants.
+  explicit FoldedVariables(const Graph& graph);
+
+  bool empty() const { return versions_.empty(); }
+  // Null if the variable is not folded.
+  const Tensor* Find(const Tensor& handle) const;
+
+  // Whether none has changed since.
+  bool current() const {
+    for (const auto& [variable, version] : versions_) {
+      if (variable->version() != version) return false;
+    }
+    return true;
+  }
+  // Tells the changed ones that they have cost a plan.
+  void Retire() const;
+
+ private:
+  std::vector<std::pair<std::shared_ptr<Variable>, uint64_t>> versions_;
+  absl::flat_hash_map<const Object*, Tensor> values_;
+};
+
+}  // namespace rillet

@@ -1,0 +1,42 @@
+// Visiting and copying nodes after what they depend on, without recursion.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/graph.h"
+
+namespace rillet {
+
+// Marks, in its attributes, the read of a ref variable, which goes just before its consumer.
+inline constexpr std::string_view kRefReadMark = "_ref_read";
+
+// All nodes of a linked graph, each after its inputs and controls, but for the edges from
+// NextIteration that close loops. Any other cycle is an error.
+std::vector<Node*> SortLinked(const Graph& linked);
+
+// Copies part of an acyclic graph into a new one, in an order in which it can run.
+class Extractor {
+ public:
+  // Uses of `from` become uses of `to`, and what lies behind `from` is not copied.
+  void Bind(Value from, Value to) { values_[{from.node, from.index}] = to; }
+  void BindControl(const Node* from, Node* to) { nodes_[from] = to; }
+  // Binds a node, as a value and as a control, to a new argument.
+  Value BindArg(Node& from);
+
+  bool copied(const Node* node) const { return nodes_.contains(node); }
+  Graph& graph() { return graph_; }
+
+  Graph Finish(std::span<const Value> results, std::span<Node* const> targets);
+
+ private:
+  void Copy(Node* root);
+  Value Find(Value from) const;
+
+  Graph graph_;
+  absl::flat_hash_map<std::pair<const Node*, int>, Value> values_;
+  absl::flat_hash_map<const Node*, Node*> nodes_;
+};
+
+}  // namespace rillet

@@ -1,0 +1,3 @@
+# Ops register themselves, so nothing refers to their objects by name.
+rillet_layer(session rillet_device rillet_formats rillet_passes
+             "$<LINK_LIBRARY:WHOLE_ARCHIVE,rillet_ops,rillet_exec>")

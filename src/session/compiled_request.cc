@@ -1,0 +1,126 @@
+#include "session/compiled_request.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/float_mode.h"
+#include "exec/frame.h"
+#include "passes/fuse.h"
+#include "passes/lower.h"
+#include "passes/simplify.h"
+
+namespace rillet {
+namespace {
+
+bool Accepts(const Graph& graph, std::span<const Tensor> feeds) {
+  return std::ranges::equal(graph.args, feeds, [](const Node* arg, const Tensor& feed) {
+    const Fact& fact = arg->outputs[0];
+    return fact.dtype == feed.dtype() && (!fact.shape || *fact.shape == feed.shape());
+  });
+}
+
+}  // namespace
+
+SessionCore::SessionCore(std::shared_ptr<const SharedGraph> graph, SessionOptions options)
+    : graph(std::move(graph)),
+      options(std::move(options)),
+      compiler(*this->options.device, resources, this->options.optimize) {}
+
+void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetches,
+                          const RunLimits& limits) {
+  // Longer than any run, and far from overflowing the clock.
+  constexpr std::chrono::milliseconds kLongestTimeout = std::chrono::years(100);
+  RunControl control;
+  if (limits.timeout.count() > 0)
+    control.deadline = RunControl::Clock::now() + std::min(limits.timeout, kLongestTimeout);
+  control.cancelled = limits.cancelled;
+  control.files = &core_.options.files;
+  control.feeds = feeds;
+  Run(feeds, fetches, control);
+}
+
+void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetches,
+                          RunControl& control) {
+  Require(fetches.size() == request_.fetches.size(), "expected room for ", request_.fetches.size(),
+          " fetch(es), but got ", fetches.size());
+  const ScopedFloatMode float_mode;
+  control.CheckInterrupt();
+  const std::shared_ptr<const Plan> plan = PlanFor(feeds);
+  {
+    const Plan::Lease frame = plan->Borrow();
+    for (size_t i = 0; i < feeds.size(); ++i) frame->SetArg(static_cast<int>(i), feeds[i].Borrow());
+    frame->Run(control);
+    for (size_t i = 0; i < fetches.size(); ++i) fetches[i] = frame->Take(static_cast<int>(i));
+  }
+  // The caller may write to a fetch, which must not reach a constant or a variable.
+  for (Tensor& fetch : fetches) {
+    if (!fetch.unique()) fetch = fetch.Clone();
+  }
+}
+
+std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> feeds) {
+  if (auto plan = FindPlan(feeds)) return plan;
+  const std::scoped_lock lock(compile_mutex_);
+  if (auto plan = FindPlan(feeds)) return plan;
+  const ScopedFloatMode float_mode;
+  return Compile(feeds);
+}
+
+std::shared_ptr<const Plan> CompiledRequest::FindPlan(std::span<const Tensor> feeds) {
+  const std::scoped_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(plans_, [&](const auto& plan) { return Accepts(plan->graph(), feeds); });
+  if (found == plans_.end() || !variables_.current()) return nullptr;
+  std::rotate(plans_.begin(), found, found + 1);
+  return plans_.front();
+}
+
+std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> feeds) {
+  Require(feeds.size() == request_.feeds.size(), "expected ", request_.feeds.size(),
+          " feed(s), but got ", feeds.size());
+  const Host& host = core_.compiler.host();
+  const bool optimize = core_.options.optimize;
+  std::vector<DType> dtypes;
+  std::vector<Fact> facts;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    Require(feeds[i].valid(), "the feed for '", request_.feeds[i], "' holds no tensor");
+    dtypes.push_back(feeds[i].dtype());
+    facts.push_back({feeds[i].dtype()});
+  }
+
+  if (!lowered_ || !Accepts(*lowered_, feeds)) {
+    std::shared_lock reading(core_.graph->mutex);
+    Graph graph = Lower(core_.graph->source, request_, dtypes, /*promote_loops=*/optimize);
+    reading.unlock();
+    lowered_ =
+        std::make_shared<Graph>(optimize ? Simplify(graph, facts, {}, host) : std::move(graph));
+    folded_.reset();
+  }
+  if (!folded_ || !variables_.current()) {
+    variables_.Retire();
+    folded_.reset();
+    FoldedVariables variables = optimize ? FoldedVariables(*lowered_) : FoldedVariables();
+    auto folded = variables.empty()
+                      ? lowered_
+                      : std::make_shared<Graph>(Simplify(*lowered_, facts, variables, host));
+    const std::scoped_lock lock(mutex_);
+    plans_.clear();
+    variables_ = std::move(variables);
+    folded_ = std::move(folded);
+  }
+
+  std::shared_ptr<const Graph> graph = folded_;
+  if (optimize) {
+    for (size_t i = 0; i < feeds.size(); ++i) facts[i].shape = feeds[i].shape();
+    auto specialized = std::make_shared<Graph>(Simplify(*folded_, facts, variables_, host));
+    Fuse(*specialized);
+    graph = std::move(specialized);
+  }
+  std::shared_ptr<const Plan> plan = core_.compiler.Compile(std::move(graph));
+  const std::scoped_lock lock(mutex_);
+  if (plans_.size() == kMaxPlans) plans_.pop_back();
+  plans_.insert(plans_.begin(), plan);
+  return plan;
+}
+
+}  // namespace rillet
