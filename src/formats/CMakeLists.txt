@@ -8,8 +8,10 @@ add_custom_command(
   OUTPUT ${generated}/formats/schema.pb.cc ${generated}/formats/schema.pb.h
   COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR}/src --cpp_out=${generated} ${schema}
   DEPENDS ${schema})
-# Parsing is driven by tables, in libprotobuf, so this code only needs to be small.
-set_source_files_properties(${generated}/formats/schema.pb.cc PROPERTIES COMPILE_OPTIONS -O1)
+# The time goes in libprotobuf and in reading, so this glue only needs to be small.
+set_source_files_properties(
+  ${generated}/formats/schema.pb.cc checkpoint_records.cc config.cc model_files.cc model_path.cc
+  text_format.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 # Text files are parsed by reflection, from the schema's own text.
 file(READ ${schema} schema_text)

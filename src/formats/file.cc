@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -166,6 +167,20 @@ const std::string& OutputFile::Flush() {
 }
 
 void OutputFile::Commit() { Rename(Flush(), path_); }
+
+FolderLock::FolderLock(const std::string& folder) {
+  MakeFolders(folder);
+  descriptor_ = open(SystemPath(folder), O_RDONLY | O_CLOEXEC);
+  while (flock(descriptor_, LOCK_EX) != 0 && errno == EINTR) {
+  }
+}
+
+FolderLock::~FolderLock() {
+  if (descriptor_ < 0) return;
+  // A forked child shares the lock, so closing alone would not release it.
+  flock(descriptor_, LOCK_UN);
+  close(descriptor_);
+}
 
 std::string ReadFile(const std::string& path) {
   const InputFile file(path);

@@ -57,6 +57,19 @@ class OutputFile {
   uint64_t size_ = 0;
 };
 
+// Makes other threads and processes wait for their own lock on the folder, where the file system
+// allows that. A missing folder is made.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& folder);
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock();
+
+ private:
+  int descriptor_;
+};
+
 std::string ReadFile(const std::string& path);
 // Atomic, as OutputFile is.
 void WriteFile(const std::string& path, std::string_view bytes);

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "formats/checkpoint_records.h"
+#include "graph/run_control.h"
+
+namespace rillet {
+
+// A V2 or V1 checkpoint. Each file is opened once, after `control` allows it. For one thread.
+class CheckpointReader {
+ public:
+  // `path` is the prefix of a V2 checkpoint; or else a V1 file, with wildcards if it has shards.
+  static std::unique_ptr<CheckpointReader> Open(const std::string& path, const RunControl& control);
+  virtual ~CheckpointReader() = default;
+
+  // The tensor, or the part of it that `slice_spec` names, put together from its stored slices.
+  Tensor Read(const std::string& name, std::string_view slice_spec, DType dtype,
+              const RunControl& control);
+
+  // Whether it may serve in place of opening `path` again.
+  virtual bool Reusable(const std::string& path, const RunControl& control) const = 0;
+
+ protected:
+  explicit CheckpointReader(std::string path) : path_(std::move(path)) {}
+  const std::string& path() const { return path_; }
+
+ private:
+  virtual std::optional<IndexEntry> Find(const std::string& name) = 0;
+  // One of the slices that Find() listed, or the whole tensor if it listed none.
+  virtual Tensor ReadStored(const std::string& name, const IndexEntry& tensor, const Slice* slice,
+                            const RunControl& control) = 0;
+  Tensor ReadBox(const std::string& name, const IndexEntry& tensor, const Slice& box,
+                 const RunControl& control);
+
+  const std::string path_;
+};
+
+}  // namespace rillet

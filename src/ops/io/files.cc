@@ -1,0 +1,151 @@
+// Ops that read and write checkpoints and other files.
+#include <unistd.h>
+
+#include <mutex>
+
+#include "formats/checkpoint_reader.h"
+#include "formats/checkpoint_writer.h"
+#include "formats/file.h"
+#include "graph/resources.h"
+#include "ops/op_support.h"
+
+namespace rillet {
+namespace {
+
+using Access = RunControl::Access;
+
+// Paths and names may be scalars, or have one element.
+const std::string& Text(const RunContext& r, int input) {
+  return r.input(input).scalar<std::string>();
+}
+
+// Inputs 1 and 2 give each tensor's name and slice.
+void RequireNames(const RunContext& r, int count) {
+  Require(r.input(1).size() == count && r.input(2).size() == count, "expected ", count,
+          " names and slices, but got ", r.input(1).size(), " and ", r.input(2).size());
+}
+
+// Graphs for V1 checkpoints have a node for each tensor. They share this, to open each file once.
+class SharedReader final : public Object {
+ public:
+  static std::shared_ptr<SharedReader> Of(PrepareContext& c) {
+    return std::static_pointer_cast<SharedReader>(
+        c.resources().Share("checkpoint reader", [] { return std::make_shared<SharedReader>(); }));
+  }
+
+  void Use(const std::string& path, const RunControl& control,
+           absl::FunctionRef<void(CheckpointReader&)> action) {
+    const std::scoped_lock lock(mutex_);
+    std::unique_ptr<CheckpointReader> reader = std::move(kept_);
+    if (!reader || !reader->Reusable(path, control)) reader = CheckpointReader::Open(path, control);
+    action(*reader);
+    if (reader->Reusable(path, control)) kept_ = std::move(reader);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<CheckpointReader> kept_;
+};
+
+// Restore and RestoreSlice are RestoreV2 for one tensor; the first has no slice.
+Kernel PrepareRestore(PrepareContext& c) {
+  std::vector<DType> dtypes(c.num_outputs());
+  for (int i = 0; i < c.num_outputs(); ++i) dtypes[i] = c.output_dtype(i);
+  return [dtypes, shared = SharedReader::Of(c)](RunContext& r) {
+    const bool sliced = r.num_inputs() > 2;
+    if (sliced) RequireNames(r, r.num_outputs());
+    shared->Use(Text(r, 0), r.control(), [&](CheckpointReader& reader) {
+      for (int i = 0; i < r.num_outputs(); ++i) {
+        r.SetOutput(i, sliced ? reader.Read(r.in<std::string>(1)[i], r.in<std::string>(2)[i],
+                                            dtypes[i], r.control())
+                              : reader.Read(Text(r, 1), "", dtypes[i], r.control()));
+      }
+    });
+  };
+}
+
+Kernel PrepareSave(PrepareContext&) {
+  return [](RunContext& r) {
+    constexpr int kFirstTensor = 3;
+    std::vector<TensorToSave> tensors(r.num_inputs() - kFirstTensor);
+    RequireNames(r, tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      tensors[i] = {r.in<std::string>(1)[i], r.in<std::string>(2)[i], r.input(kFirstTensor + i)};
+    }
+    SaveCheckpoint(Text(r, 0), tensors, r.control());
+  };
+}
+
+Kernel PrepareMerge(PrepareContext& c) {
+  return [remove_folders = c.attr("delete_old_dirs").AsBool(),
+          allow_missing = c.attr("allow_missing_files").AsBool()](RunContext& r) {
+    std::vector<std::string> parts;
+    for (const std::string& part : r.input(0).values<std::string>()) {
+      r.control().RequireAccess(part + ".index", Access::kWrite);
+      if (!allow_missing || IsFile(part + ".index")) parts.push_back(part);
+    }
+    MergeCheckpoints(parts, Text(r, 1), r.control());
+    for (const std::string& part : parts) {
+      // This fails, as it should, on a folder that holds anything else.
+      if (remove_folders) rmdir(FolderOf(part).c_str());
+    }
+  };
+}
+
+// ShardedFilespec has no shard, and gives a pattern that matches them all.
+Kernel PrepareShardName(PrepareContext& c) {
+  for (int i = 0; i < c.num_inputs(); ++i) RequireRank(c.shape(i), 0, "each input");
+  c.SetShape(0, {});
+  return [](RunContext& r) {
+    const auto number = [&](int input) {
+      return absl::StrCat(absl::Dec(*r.in<int32_t>(input), absl::kZeroPad5));
+    };
+    *r.out<std::string>(0) = absl::StrCat(Text(r, 0), "-", r.num_inputs() > 2 ? number(1) : "?????",
+                                          "-of-", number(r.num_inputs() - 1));
+  };
+}
+
+Kernel PrepareReadFile(PrepareContext& c) {
+  RequireRank(c.shape(0), 0, "filename");
+  c.SetShape(0, {});
+  return [](RunContext& r) {
+    r.control().RequireAccess(Text(r, 0), Access::kRead);
+    *r.out<std::string>(0) = ReadFile(Text(r, 0));
+  };
+}
+
+Kernel PrepareWriteFile(PrepareContext& c) {
+  RequireRank(c.shape(0), 0, "filename");
+  RequireRank(c.shape(1), 0, "contents");
+  return [](RunContext& r) {
+    r.control().RequireAccess(Text(r, 0), Access::kWrite);
+    WriteFile(Text(r, 0), Text(r, 1));
+  };
+}
+
+constexpr unsigned kUsesFiles = kStateful | kAnyShape;
+
+const OpRegistration kOps = {
+    {"RestoreV2",
+     "prefix: string, tensor_names: string, shape_and_slices: string -> tensors: dtypes",
+     "dtypes: list(type)", PrepareRestore, kUsesFiles},
+    // The preferred shard is only a hint of which file to open first.
+    {"Restore", "file_pattern: string, tensor_name: string -> tensor: dt",
+     "dt: type; preferred_shard: int = -1", PrepareRestore, kUsesFiles},
+    {"RestoreSlice",
+     "file_pattern: string, tensor_name: string, shape_and_slice: string -> tensor: dt",
+     "dt: type; preferred_shard: int = -1", PrepareRestore, kUsesFiles},
+    {"SaveV2", "prefix: string, tensor_names: string, shape_and_slices: string, tensors: dtypes ->",
+     "dtypes: list(type)", PrepareSave, kUsesFiles},
+    {"MergeV2Checkpoints", "checkpoint_prefixes: string, destination_prefix: string ->",
+     "delete_old_dirs: bool = true; allow_missing_files: bool = false", PrepareMerge, kUsesFiles},
+    {"ShardedFilename", "basename: string, shard: int32, num_shards: int32 -> filename: string", "",
+     PrepareShardName},
+    {"ShardedFilespec", "basename: string, num_shards: int32 -> filename: string", "",
+     PrepareShardName},
+    {"ReadFile", "filename: string -> contents: string", "", PrepareReadFile, kStateful},
+    {"WriteFile", "filename: string, contents: string ->", "", PrepareWriteFile, kStateful},
+};
+
+}  // namespace
+}  // namespace rillet
