@@ -26,7 +26,7 @@ struct NodeDef {
 class NodeTable {
  public:
   NodeTable() = default;
-  NodeTable(NodeTable&&) = default;
+  NodeTable(NodeTable&&) = default;  // NOLINT(performance-noexcept-move-constructor): deque
   NodeTable& operator=(NodeTable&&) = default;
 
   // A name that is taken is an error.
