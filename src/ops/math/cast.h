@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/convert.h"
+#include "rillet/dtype.h"
+
+namespace rillet {
+
+// Converts elements as the Cast op does. Each goes through the widest type of its kind, so the
+// code grows with the number of dtypes, and not with the number of pairs.
+class Converter {
+ public:
+  // With `truncate`, a float that is narrowed is rounded toward zero.
+  Converter(DType from, DType to, bool truncate = false);
+
+  void operator()(const void* from, void* to, size_t count) const;
+
+ private:
+  // `widen_` is null if `narrow_` does it all.
+  cpu::ConvertKernel widen_ = nullptr;
+  cpu::ConvertKernel narrow_ = nullptr;
+  size_t from_bytes_;
+  size_t to_bytes_;
+  // How many low bits to clear in each of the doubles that make up a widened element.
+  int dropped_bits_ = 0;
+  size_t parts_ = 1;
+};
+
+}  // namespace rillet

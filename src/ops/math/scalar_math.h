@@ -1,0 +1,85 @@
+// Functions of single elements that more than one family of ops needs.
+#pragma once
+
+#include <cmath>
+#include <limits>
+
+#include "base/dispatch.h"
+
+namespace rillet {
+
+// The widest type of T's kind, which holds every T exactly.
+template <class T>
+using Widest =
+    std::conditional_t<std::is_integral_v<T>,
+                       std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>,
+                       std::conditional_t<kIsComplex<T>, Complex128, double>>;
+
+template <class T>
+bool IsNan(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::isnan(x);
+  } else {
+    return false;
+  }
+}
+
+// Both are NaN if either argument is.
+template <class T>
+T Larger(T a, T b) {
+  return a < b || IsNan(b) ? b : a;
+}
+
+template <class T>
+T Smaller(T a, T b) {
+  return b < a || IsNan(b) ? b : a;
+}
+
+template <class T>
+T Conjugate(T x) {
+  if constexpr (kIsComplex<T>) {
+    return std::conj(x);
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+T Log1p(T x) {
+  if constexpr (kIsComplex<T>) {
+    // The ratio makes up for the rounding of the sum.
+    const T sum = x + T(1);
+    if (sum == T(1)) return x;
+    return sum - T(1) == x ? std::log(sum) : std::log(sum) * (x / (sum - T(1)));
+  } else {
+    return std::log1p(x);
+  }
+}
+
+// The identities of Larger and Smaller.
+template <class T>
+constexpr T Least() {
+  using Limits = std::numeric_limits<T>;
+  return Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+}
+
+template <class T>
+constexpr T Greatest() {
+  using Limits = std::numeric_limits<T>;
+  return Limits::has_infinity ? Limits::infinity() : Limits::max();
+}
+
+// Rounds toward zero. Out of range, the result is what TensorFlow's plain C++ cast gives on x86.
+template <class Int>
+Int FloatToInt(double x) {
+  if constexpr (std::is_same_v<Int, uint64_t>) {
+    if (x >= 0x1p63) return x < 0x1p64 ? static_cast<uint64_t>(x) : 0;
+  }
+  using Through =
+      std::conditional_t<sizeof(Int) < 4 || std::is_same_v<Int, int32_t>, int32_t, int64_t>;
+  constexpr Through kLowest = std::numeric_limits<Through>::min();
+  const bool fits = std::abs(x) < -static_cast<double>(kLowest);
+  return static_cast<Int>(fits ? static_cast<Through>(x) : kLowest);
+}
+
+}  // namespace rillet
