@@ -1,8 +1,21 @@
 #include "ops/array/box_copy.h"
 
+#include "base/error.h"
 #include "tensor/elements.h"
 
 namespace rillet {
+
+Layout Broadcast(const Shape& from, const Shape& to) {
+  Require(from.rank() <= to.rank(), "cannot broadcast shape ", from, " to ", to);
+  const Shape strides = Strides(from);
+  Layout layout = Repeated(to.rank());
+  for (int axis = 0, target = to.rank() - from.rank(); axis < from.rank(); ++axis, ++target) {
+    if (from[axis] == 1) continue;
+    Require(Compatible(from[axis], to[target]), "cannot broadcast shape ", from, " to ", to);
+    layout.strides[target] = strides[axis];
+  }
+  return layout;
+}
 
 BoxCopy::BoxCopy(DType dtype, const Shape& dims, const Layout& from, const Layout& to) {
   if (dims.elements() == 0) return;
@@ -29,6 +42,27 @@ void BoxCopy::RunManaged(const Tensor& from, Tensor& to) const {
     }
     CopyElements(from, source, to, target, 1);
   }
+}
+
+void CopyList::Add(int source, int output, const Shape& dims, const Layout& from,
+                   const Layout& to) {
+  if (context_.shapes_only() || dims.elements() == 0) return;
+  const DType dtype = context_.output_dtype(output);
+  entries_.push_back({source, output, BoxCopy(dtype, dims, from, to)});
+}
+
+Kernel CopyList::Finish() {
+  if (entries_.empty()) return {};
+  Tensor zero;
+  if (std::ranges::find(entries_, kZeros, &Entry::source) != entries_.end()) {
+    zero = Tensor::Zeros(context_.output_dtype(0), {});
+  }
+  return [entries = std::move(entries_), zero](RunContext& r) {
+    for (const auto& [source, output, copy] : entries) {
+      Tensor& to = r.output(output);
+      copy.Run(source >= 0 ? r.input(source) : source == kZeros ? zero : to, to, r.pool());
+    }
+  };
 }
 
 bool IsContiguous(const Shape& dims, const Shape& strides) {
@@ -64,6 +98,26 @@ Kernel PreparePermuted(PrepareContext& c, const Shape& shape, const Shape& dims,
     from.strides.push_back(strides[axis]);
   }
   return PrepareBox(c, shape, box, from);
+}
+
+Kernel PrepareChangedCopy(PrepareContext& c, std::function<void(RunContext&, Tensor&)> change) {
+  // A small output belongs in the arena. A large one is better changed in place when nothing else
+  // needs the input, or a loop that updates one row at a time would take quadratic time.
+  constexpr int64_t kMaxCopiedElements = 16384;
+  if (c.shape(0).elements() <= kMaxCopiedElements) {
+    c.SetShape(0, c.shape(0));
+    return [change = std::move(change)](RunContext& r) {
+      CopyElements(r.input(0), 0, r.output(0), 0, r.input(0).size());
+      change(r, r.output(0));
+    };
+  }
+  c.Promise(0, c.shape(0));
+  return [change = std::move(change)](RunContext& r) {
+    Tensor value = r.Keep(0);
+    if (!value.unique()) value = value.Clone();
+    change(r, value);
+    r.SetOutput(0, std::move(value));
+  };
 }
 
 }  // namespace rillet

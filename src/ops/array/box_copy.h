@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "cpu/strided_copy.h"
 #include "graph/kernel.h"
@@ -18,6 +19,8 @@ struct Layout {
 inline Layout Dense(const Shape& shape) { return {Strides(shape)}; }
 // One element for the whole box.
 inline Layout Repeated(int rank) { return {Shape::Filled(rank, 0)}; }
+// A tensor of shape `from`, broadcast to shape `to`. An error if it cannot be.
+Layout Broadcast(const Shape& from, const Shape& to);
 
 // A cpu::StridedCopy that handles strings and handles too. The caller checks that both layouts stay
 // inside their tensors.
@@ -48,6 +51,30 @@ class BoxCopy {
   std::shared_ptr<const Geometry> managed_;
 };
 
+// A kernel that makes box copies, in the order in which they were added. The caller has given the
+// outputs their shapes.
+class CopyList {
+ public:
+  // Sources other than an input: zeros, and what earlier copies wrote to the same output.
+  static constexpr int kZeros = -1;
+  static constexpr int kOutput = -2;
+
+  explicit CopyList(PrepareContext& c) : context_(c) {}
+
+  void Add(int source, int output, const Shape& dims, const Layout& from, const Layout& to);
+  Kernel Finish();
+
+ private:
+  struct Entry {
+    int source;
+    int output;
+    BoxCopy copy;
+  };
+
+  PrepareContext& context_;
+  std::vector<Entry> entries_;
+};
+
 // Whether the box is one run of consecutive elements, in order.
 bool IsContiguous(const Shape& dims, const Shape& strides);
 
@@ -60,5 +87,8 @@ Kernel PrepareBox(PrepareContext& c, const Shape& shape, const Shape& dims, cons
 // Like PrepareBox, for input 0 seen as shape `dims` with its axes in the order `order`.
 Kernel PreparePermuted(PrepareContext& c, const Shape& shape, const Shape& dims,
                        const Shape& order);
+
+// The whole of Prepare for an op whose output is input 0 after `change`, which must not read it.
+Kernel PrepareChangedCopy(PrepareContext& c, std::function<void(RunContext&, Tensor&)> change);
 
 }  // namespace rillet

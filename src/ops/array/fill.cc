@@ -1,0 +1,114 @@
+// Ops that repeat a value or a tensor.
+#include "ops/array/box_copy.h"
+#include "ops/op_support.h"
+#include "tensor/list.h"
+
+namespace rillet {
+namespace {
+
+Kernel PrepareFill(PrepareContext& c) {
+  const Shape& value = c.shape(1);
+  Require(value.rank() <= 1 && Compatible(value.elements(), 1),
+          "the value must be a scalar, but has shape ", value);
+  const Shape shape = ShapeFromTensor(c.value(0));
+  return PrepareBox(c, shape, shape, Repeated(shape.rank()), 1);
+}
+
+void WriteZeros(RunContext& r) { ZeroElements(r.output(0), 0, r.output(0).size()); }
+
+Kernel PrepareZerosLike(PrepareContext& c) {
+  if (c.dtype(0) == DType::kVariant) {
+    c.Promise(0, c.shape(0));
+    return [](RunContext& r) { r.SetOutput(0, ZerosLike(r.input(0))); };
+  }
+  c.SetShape(0, c.shape(0));
+  return WriteZeros;
+}
+
+Kernel PrepareOnesLike(PrepareContext& c) {
+  c.SetShape(0, c.shape(0));
+  const Tensor one =
+      Dispatch<NumberTypes::With<bool, Float16, BFloat16>>(c.dtype(0), [&]<class T>() {
+        Tensor scalar(c.dtype(0), {});
+        *scalar.data<T>() = static_cast<T>(1.0F);
+        return scalar;
+      });
+  return [one](RunContext& r) { FillElements(one, 0, r.output(0), 0, r.output(0).size()); };
+}
+
+// Zeros whatever `init` says, since results must not show what memory held before.
+Kernel PrepareEmpty(PrepareContext& c) {
+  RequireRank(c.shape(0), 1, "the shape");
+  c.SetShape(0, ShapeFromTensor(c.value(0)));
+  return WriteZeros;
+}
+
+Kernel PrepareBroadcastTo(PrepareContext& c) {
+  const Shape shape = ShapeFromTensor(c.value(1));
+  return PrepareBox(c, shape, shape, Broadcast(c.shape(0), shape));
+}
+
+Kernel PrepareTile(PrepareContext& c) {
+  const Shape& input = c.shape(0);
+  RequireRank(c.shape(1), 1, "multiples");
+  const Shape multiples = ShapeFromTensor(c.value(1));
+  Require(multiples.rank() == input.rank(), "shape ", input, " needs ", input.rank(),
+          " multiples, but got ", multiples);
+  const Shape strides = Strides(input);
+  Shape shape;
+  Shape dims;
+  Layout from;
+  const auto add_axis = [&](int64_t count, int64_t stride) {
+    if (count <= 1) return;
+    dims.push_back(count);
+    from.strides.push_back(stride);
+  };
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    shape.push_back(MultiplyDims(input[axis], multiples[axis]));
+    add_axis(multiples[axis], 0);
+    add_axis(input[axis], strides[axis]);
+  }
+  return PrepareBox(c, shape, dims, from);
+}
+
+Kernel PrepareOneHot(PrepareContext& c) {
+  const Shape& indices = c.shape(0);
+  RequireRank(c.shape(1), 0, "depth");
+  RequireRank(c.shape(2), 0, "on_value");
+  RequireRank(c.shape(3), 0, "off_value");
+  const int64_t depth = c.int_scalar(1);
+  Require(depth >= 0, "depth ", depth, " must not be negative");
+  const int64_t requested = c.attr("axis").AsInt();
+  Require(requested >= -1, "axis ", requested, " must be -1 or more");
+  const int axis = NormalizeAxis(requested, indices.rank() + 1);
+  Shape shape = indices;
+  shape.Insert(axis, depth);
+  c.SetShape(0, shape);
+  return [depth, inner = indices.Product(axis, indices.rank())](RunContext& r) {
+    Tensor& output = r.output(0);
+    FillElements(r.input(3), 0, output, 0, output.size());
+    for (int64_t i = 0; i < r.input(0).size(); ++i) {
+      if (const int64_t hot = IntAt(r.input(0), i); hot >= 0 && hot < depth) {
+        CopyElements(r.input(2), 0, output, (i / inner * depth + hot) * inner + i % inner, 1);
+      }
+    }
+  };
+}
+
+const OpRegistration kOps = {
+    {"Fill", "dims: host index_type, value: T -> output: T", "T: type; index_type: type = int32",
+     PrepareFill, kPartialShapes},
+    {"ZerosLike", "x: T -> y: T", "T: type", PrepareZerosLike, kPartialShapes},
+    {"OnesLike", "x: T -> y: T", "T: type", PrepareOnesLike, kPartialShapes},
+    {"Empty", "shape: host int32 -> output: dtype", "dtype: type; init: bool = false",
+     PrepareEmpty},
+    {"BroadcastTo", "input: T, shape: host Tidx -> output: T", "T: type; Tidx: type = int32",
+     PrepareBroadcastTo, kPartialShapes},
+    {"Tile", "input: T, multiples: host Tmultiples -> output: T",
+     "T: type; Tmultiples: type = int32", PrepareTile, kPartialShapes},
+    {"OneHot", "indices: TI, depth: host int32, on_value: T, off_value: T -> output: T",
+     "axis: int = -1; T: type; TI: type = int64", PrepareOneHot, kPartialShapes},
+};
+
+}  // namespace
+}  // namespace rillet

@@ -1,0 +1,68 @@
+#include "tensor/list.h"
+
+#include "base/error.h"
+
+namespace rillet {
+namespace {
+
+void RequireSize(int64_t size) {
+  Require(size >= 0, "size ", size, " must not be negative");
+  if (size > kMaxContainerSize) {
+    Fail(Code::kResourceExhausted, size, " elements are above the limit of ", kMaxContainerSize);
+  }
+}
+
+Tensor ZerosLike(const Tensor& tensor, int depth) {
+  constexpr int kMaxDepth = 100;
+  Require(depth < kMaxDepth, "lists nest deeper than the limit of ", kMaxDepth);
+  Tensor zeros = Tensor::Zeros(tensor.dtype(), tensor.shape());
+  for (int64_t i = 0; tensor.dtype() == DType::kVariant && i < tensor.size(); ++i) {
+    const Object* object = tensor.data<Handle>()[i].get();
+    std::shared_ptr<Container> copy;
+    if (const auto* list = dynamic_cast<const TensorList*>(object)) {
+      copy = std::make_shared<TensorList>(*list);
+    } else if (const auto* optional = dynamic_cast<const Optional*>(object)) {
+      copy = std::make_shared<Optional>(*optional);
+    } else {
+      continue;
+    }
+    for (Tensor& item : copy->items) {
+      if (item.valid()) item = ZerosLike(item, depth + 1);
+    }
+    zeros.data<Handle>()[i] = std::move(copy);
+  }
+  return zeros;
+}
+
+}  // namespace
+
+Container::~Container() {
+  // The outermost destructor on a thread lets go of what the inner ones hand to it.
+  thread_local std::vector<Tensor>* outermost = nullptr;
+  if (outermost != nullptr) {
+    for (Tensor& item : items) {
+      if (!IsPlain(item.dtype())) outermost->push_back(std::move(item));
+    }
+    return;
+  }
+  outermost = &items;
+  while (!items.empty()) {
+    const Tensor last = std::move(items.back());
+    items.pop_back();
+  }
+  outermost = nullptr;
+}
+
+void Container::Resize(int64_t size) {
+  RequireSize(size);
+  items.resize(size);
+}
+
+void Container::Push(Tensor item) {
+  RequireSize(size() + 1);
+  items.push_back(std::move(item));
+}
+
+Tensor ZerosLike(const Tensor& tensor) { return ZerosLike(tensor, 0); }
+
+}  // namespace rillet
