@@ -1,0 +1,78 @@
+// Loads and runs TensorFlow models.
+//
+//   auto model = rillet::Model::Load("my_model").value();
+//   auto x = rillet::Tensor::Of<float>({1, 3}, {0.5F, 1.5F, 2.5F});
+//   auto outputs = model.Run({{"x", x}}).value();
+//   for (float y : outputs.at("y").values<float>()) std::cout << y << '\n';
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "rillet/export.h"
+#include "rillet/signature.h"
+#include "rillet/status.h"
+#include "rillet/tensor.h"
+
+namespace rillet {
+
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+struct LoadOptions {
+  // Which graph of a SavedModel. Empty means the only one, or else the one tagged just "serve".
+  std::vector<std::string> tags;
+  // For a MetaGraph, the prefix to restore. Empty means the checkpoint beside it.
+  std::string checkpoint;
+  // The most threads that one run may use; 0 picks the default.
+  int threads = 0;
+  // The model's file ops may always read its own folder, and use paths that the caller feeds.
+  std::vector<std::string> readable_folders;
+  std::vector<std::string> writable_folders;
+};
+
+struct RunOptions {
+  // Empty means "serving_default", or else the only signature.
+  std::string signature;
+  // Output keys or tensor names to return, and nodes to run for their effects. With neither, a
+  // run returns all of the signature's outputs.
+  std::vector<std::string> fetches;
+  std::vector<std::string> targets;
+  // Zero means none.
+  std::chrono::milliseconds timeout{0};
+  // Another thread may set it to stop the run.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+// A loaded model, with its variables. Copies share it. Many threads may call it at once, and it
+// stays usable after any failure.
+class RILLET_API Model {
+ public:
+  // `path` is a SavedModel, a GraphDef (binary or text) or a MetaGraph.
+  static Result<Model> Load(const std::string& path, const LoadOptions& options = {});
+
+  // Sorted by name. A graph that declares none gets one named "likely", where that can be guessed.
+  const std::vector<Signature>& signatures() const;
+  // The one that RunOptions::signature would select.
+  Result<Signature> FindSignature(std::string_view name = {}) const;
+  // What Run() expects under `name`. The dtype is kInvalid if the graph does not say.
+  Result<TensorSpec> FindInput(std::string_view name, std::string_view signature = {}) const;
+
+  // An input's name is a key of the signature, whose declared shape it must then fit, or the name
+  // of any tensor. Inputs are neither changed nor kept. Outputs are named as they were asked for,
+  // and belong to the caller.
+  Result<NamedTensors> Run(const NamedTensors& inputs, const RunOptions& options = {}) const;
+
+ private:
+  struct State;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace rillet

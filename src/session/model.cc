@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "device/cpu_device.h"
+#include "formats/model_files.h"
+#include "rillet/rillet.h"
+#include "session/model_graph.h"
+#include "session/model_names.h"
+#include "session/session.h"
+
+namespace rillet {
+namespace {
+
+bool Fits(const Shape& shape, const PartialShape& declared) {
+  return !declared || std::ranges::equal(shape, *declared, [](int64_t dim, int64_t expected) {
+    return expected == kUnknownDim || dim == expected;
+  });
+}
+
+const TensorSpec* FindKey(const std::vector<TensorSpec>& specs, std::string_view key) {
+  const auto spec = std::ranges::find(specs, key, &TensorSpec::key);
+  return spec == specs.end() ? nullptr : &*spec;
+}
+
+// Stands in when there is no default signature, and every name must be a tensor's.
+const Signature kNoSignature;
+
+}  // namespace
+
+struct Model::State {
+  const Signature& Select(std::string_view name, bool required) const {
+    const auto found =
+        std::ranges::find(signatures, name.empty() ? "serving_default" : name, &Signature::name);
+    if (found != signatures.end()) return *found;
+    if (name.empty() && signatures.size() == 1) return signatures.front();
+    if (name.empty() && !required) return kNoSignature;
+    if (signatures.empty()) {
+      Fail(Code::kNotFound, "the model has no signatures; name the tensors to feed and fetch");
+    }
+    Require(!name.empty(), "the model has no default signature; choose one of ",
+            ListNames(signatures));
+    Fail(Code::kNotFound, "the model has no signature '", name, "'; choose one of ",
+         ListNames(signatures));
+  }
+
+  // The node that makes the tensor `name`, which is none of the keys in `specs`.
+  const NodeDef& Producer(std::string_view name, std::string_view role, const Signature& signature,
+                          const std::vector<TensorSpec>& specs) const {
+    const TensorName parts = TensorName::Parse(name);
+    const NodeDef* node = graph->source.nodes.Find(parts.node);
+    if (node != nullptr && parts.index != TensorName::kControl) return *node;
+    Fail(Code::kNotFound, "the model has no ", role, " or tensor named '", name, "'",
+         specs.empty() ? ""
+                       : absl::StrCat("; the ", role, "s of signature '", signature.name, "' are ",
+                                      ListSpecs(specs)));
+  }
+
+  // Checks an input, and returns the name of the tensor that it feeds.
+  const std::string& Feed(const Signature& signature, const std::string& name,
+                          const Tensor& value) const {
+    Require(value.valid(), "input '", name, "' holds no tensor");
+    const TensorSpec* spec = FindKey(signature.inputs, name);
+    if (spec == nullptr) {
+      Producer(name, "input", signature, signature.inputs);
+      return name;
+    }
+    if ((spec->dtype != DType::kInvalid && value.dtype() != spec->dtype) ||
+        !Fits(value.shape(), spec->shape)) {
+      Fail(Code::kInvalidArgument, "input '", name, "' must be ", DescribeType(*spec), ", but is ",
+           value.dtype(), " ", value.shape());
+    }
+    return spec->tensor;
+  }
+
+  void RequireAllInputs(const Signature& signature, const NamedTensors& inputs) const {
+    // A tensor fed by its own name may cut off the need for any of the signature's inputs.
+    for (const auto& [name, value] : inputs) {
+      if (FindKey(signature.inputs, name) == nullptr) return;
+    }
+    for (const TensorSpec& spec : signature.inputs) {
+      if (inputs.contains(spec.key)) continue;
+      const NodeDef* node = graph->source.nodes.Find(TensorName::Parse(spec.tensor).node);
+      if (node != nullptr && !MustBeFed(*node)) continue;
+      Fail(Code::kInvalidArgument, "input '", spec.key, "' is missing; the inputs of signature '",
+           signature.name, "' are ", ListSpecs(signature.inputs));
+    }
+  }
+
+  NamedTensors Run(const NamedTensors& inputs, const RunOptions& options) const {
+    Require(options.timeout.count() >= 0, "the timeout must not be negative");
+    const bool whole = options.fetches.empty() && options.targets.empty();
+    const Signature& signature = Select(options.signature, whole);
+    Request request{.targets = options.targets};
+    std::vector<Tensor> feeds;
+    feeds.reserve(inputs.size());
+    for (const auto& [name, value] : inputs) {
+      request.feeds.push_back(Feed(signature, name, value));
+      feeds.push_back(value.Borrow());
+    }
+    if (whole) {
+      if (inputs.size() < signature.inputs.size()) RequireAllInputs(signature, inputs);
+      for (const TensorSpec& spec : signature.outputs) request.fetches.push_back(spec.tensor);
+    }
+    for (const std::string& name : options.fetches) {
+      const TensorSpec* spec = FindKey(signature.outputs, name);
+      if (spec == nullptr) Producer(name, "output", signature, signature.outputs);
+      request.fetches.push_back(spec == nullptr ? name : spec->tensor);
+    }
+
+    std::vector<Tensor> values = session->Run(request, feeds, {options.timeout, options.cancelled});
+    NamedTensors outputs;
+    for (size_t index = 0; index < values.size(); ++index) {
+      outputs.emplace(whole ? signature.outputs[index].key : options.fetches[index],
+                      std::move(values[index]));
+    }
+    return outputs;
+  }
+
+  std::vector<Signature> signatures;
+  std::shared_ptr<SharedGraph> graph = std::make_shared<SharedGraph>();
+  std::unique_ptr<Session> session;
+};
+
+Result<Model> Model::Load(const std::string& path, const LoadOptions& options) {
+  return Guard([&] {
+    Require(options.threads >= 0, "the number of threads is ", options.threads,
+            ", but must be positive, or 0 for the default");
+    ModelFiles files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
+    auto state = std::make_shared<State>();
+    state->signatures = SignaturesOf(files);
+    state->graph->source = std::move(files.graph);
+
+    SessionOptions session{.device = OpenCpuDevice({.threads = options.threads}),
+                           .files = {options.readable_folders, options.writable_folders}};
+    session.files.readable_folders.push_back(files.folder);
+    state->session = std::make_unique<Session>(state->graph, std::move(session));
+    try {
+      state->session->Initialize(files);
+    } catch (...) {
+      RethrowWithContext(absl::StrCat("cannot load '", path, "'"));
+    }
+    return Model(std::move(state));
+  });
+}
+
+const std::vector<Signature>& Model::signatures() const { return state_->signatures; }
+
+Result<Signature> Model::FindSignature(std::string_view name) const {
+  return Guard([&] { return state_->Select(name, true); });
+}
+
+Result<TensorSpec> Model::FindInput(std::string_view name, std::string_view signature) const {
+  return Guard([&]() -> TensorSpec {
+    const Signature& selected = state_->Select(signature, false);
+    if (const TensorSpec* spec = FindKey(selected.inputs, name)) return *spec;
+    const std::vector<TensorSpec> specs = DescribeOutputs(
+        state_->graph->source, state_->Producer(name, "input", selected, selected.inputs));
+    const size_t index = TensorName::Parse(name).index;
+    return index < specs.size() ? specs[index] : TensorSpec{std::string(name), std::string(name)};
+  });
+}
+
+Result<NamedTensors> Model::Run(const NamedTensors& inputs, const RunOptions& options) const {
+  return Guard([&] { return state_->Run(inputs, options); });
+}
+
+}  // namespace rillet

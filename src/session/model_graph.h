@@ -1,0 +1,27 @@
+// What can be told about a graph from its nodes alone, without planning a request.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/source.h"
+#include "rillet/signature.h"
+
+namespace rillet {
+
+struct ModelFiles;
+
+// Nothing if the op is unknown or the node's attributes are wrong.
+std::optional<std::vector<DType>> OutputDTypes(const SourceGraph& graph, const NodeDef& node);
+
+// Keyed by their short names. An unknown op is taken to have one output, of no stated dtype.
+std::vector<TensorSpec> DescribeOutputs(const SourceGraph& graph, const NodeDef& node);
+
+// A placeholder with no default.
+bool MustBeFed(const NodeDef& node);
+bool IsVariable(const NodeDef& node);
+
+// The signatures that `files` declares, or else a guess at its inputs and outputs, or else none.
+std::vector<Signature> SignaturesOf(const ModelFiles& files);
+
+}  // namespace rillet

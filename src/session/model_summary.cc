@@ -1,0 +1,127 @@
+#include "session/model_summary.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "device/cpu_device.h"
+#include "formats/model_files.h"
+#include "graph/op.h"
+#include "session/model_graph.h"
+#include "session/session.h"
+
+namespace rillet {
+namespace {
+
+std::string FormatName(ModelFiles::Kind kind) {
+  if (kind == ModelFiles::Kind::kSavedModel) return "SavedModel";
+  return kind == ModelFiles::Kind::kMetaGraph ? "MetaGraph" : "GraphDef";
+}
+
+int64_t ParametersOf(const NodeDef& node) {
+  const Attr* shape = IsVariable(node) ? node.attrs.Find("shape") : nullptr;
+  if (shape != nullptr && shape->kind() == Attr::Kind::kShape && shape->AsShape()) {
+    return std::max<int64_t>(shape->AsShape()->elements(), 0);
+  }
+  const Attr* value = node.op == "Const" ? node.attrs.Find("value") : nullptr;
+  if (value == nullptr || value->kind() != Attr::Kind::kTensor) return 0;
+  const Literal& literal = value->AsLiteral();
+  const bool floating = DTypeName(literal.dtype()).find("float") != std::string_view::npos;
+  return floating && literal.shape.rank() > 0 ? literal.shape.elements() : 0;
+}
+
+int64_t CountParameters(const SourceGraph& graph, const std::vector<Signature>& signatures) {
+  absl::flat_hash_set<const void*> seen;
+  // Each node with the table in which its inputs are found.
+  std::vector<std::pair<const NodeDef*, const NodeTable*>> pending;
+  const auto visit = [&](const NodeTable& table, std::string_view tensor) {
+    if (tensor.starts_with('^')) tensor.remove_prefix(1);
+    const NodeDef* node = table.Find(tensor.substr(0, tensor.find(':')));
+    if (node != nullptr && seen.insert(node).second) pending.emplace_back(node, &table);
+  };
+  const auto call = [&](std::string_view name) {
+    const auto function = graph.functions.find(name);
+    if (function == graph.functions.end() || !seen.insert(&function->second).second) return;
+    const NodeTable& body = function->second.nodes;
+    for (const NodeDef& node : body) visit(body, node.name);
+  };
+  for (const Signature& signature : signatures) {
+    for (const TensorSpec& output : signature.outputs) visit(graph.nodes, output.tensor);
+  }
+
+  int64_t count = 0;
+  while (!pending.empty()) {
+    const auto [node, table] = pending.back();
+    pending.pop_back();
+    count += std::min(ParametersOf(*node), std::numeric_limits<int64_t>::max() - count);
+    for (const std::string& input : node->inputs) visit(*table, input);
+    call(node->op);
+    for (const auto& [name, attr] : node->attrs) {
+      const bool list = attr.kind() == Attr::Kind::kList;
+      for (const Attr& item : list ? std::span(attr.AsList()) : std::span(&attr, 1)) {
+        if (item.kind() == Attr::Kind::kFunc) call(item.AsFunc().name);
+      }
+    }
+  }
+  return count;
+}
+
+void SurveyNodes(const SourceGraph& graph, ModelSummary& summary) {
+  std::set<std::string> missing;
+  const auto survey = [&](const NodeTable& table) {
+    summary.nodes += static_cast<int64_t>(table.size());
+    for (const NodeDef& node : table) {
+      if (FindOp(node.op) == nullptr && !graph.functions.contains(node.op)) missing.insert(node.op);
+    }
+  };
+  survey(graph.nodes);
+  for (const auto& [name, function] : graph.functions) survey(function.nodes);
+  summary.missing_anywhere.assign(missing.begin(), missing.end());
+}
+
+Request LoadRequest(const ModelFiles& files) {
+  Request request;
+  if (!files.restore_op.empty()) {
+    request.feeds.push_back(files.filename_tensor);
+    request.targets.push_back(files.restore_op);
+  }
+  if (!files.init_op.empty()) request.targets.push_back(files.init_op);
+  return request;
+}
+
+Request SignatureRequest(const Signature& signature) {
+  std::set<std::string> feeds;
+  for (const TensorSpec& input : signature.inputs) feeds.insert(input.tensor);
+  Request request{.feeds = {feeds.begin(), feeds.end()}};
+  for (const TensorSpec& output : signature.outputs) request.fetches.push_back(output.tensor);
+  return request;
+}
+
+}  // namespace
+
+ModelSummary SummarizeModel(const std::string& path, const LoadOptions& options) {
+  ModelFiles files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
+  const std::vector<Signature> signatures = SignaturesOf(files);
+  ModelSummary summary{.format = FormatName(files.kind),
+                       .tags = files.tags,
+                       .guessed = files.signatures.empty(),
+                       .parameters = CountParameters(files.graph, signatures)};
+  SurveyNodes(files.graph, summary);
+
+  const auto graph = std::make_shared<SharedGraph>();
+  graph->source = std::move(files.graph);
+  const Session session(graph, {.device = OpenCpuDevice({.threads = 1})});
+  const auto missing_from = [&](const Request& request) {
+    if (summary.missing_anywhere.empty()) return std::vector<std::string>();
+    return session.MissingOps(request);
+  };
+  summary.missing_to_load = missing_from(LoadRequest(files));
+  for (const Signature& signature : signatures) {
+    summary.signatures.push_back({signature, missing_from(SignatureRequest(signature))});
+  }
+  return summary;
+}
+
+}  // namespace rillet
