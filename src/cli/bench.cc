@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/json.h"
+#include "cli/text.h"
+#include "session/model_names.h"
+
+namespace rillet::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// A batch of one: floats in [0, 1), and zeros otherwise, since those are valid indices.
+Tensor MakeUp(const TensorSpec& spec) {
+  Shape shape = spec.shape.value_or(Shape());
+  if (shape.rank() > 0 && shape[0] == kUnknownDim) shape[0] = 1;
+  Require(spec.shape && shape.known() && spec.dtype != DType::kInvalid && IsPlain(spec.dtype),
+          "cannot make up input '", spec.key, "', which is ", DescribeType(spec),
+          spec.shape ? "" : " of any shape", "; give it with --input");
+  if (DTypeName(spec.dtype).find("float") == std::string_view::npos) {
+    return Tensor::Zeros(spec.dtype, shape);
+  }
+  std::minstd_rand generator(shape.elements());
+  std::uniform_real_distribution<float> uniform;
+  return BuildTensor(spec.dtype, shape, [&](int64_t) { return uniform(generator); });
+}
+
+NamedTensors BenchInputs(const Model& model, const RunArguments& run) {
+  if (!run.inputs.empty()) return ReadInputs(model, run);
+  NamedTensors inputs;
+  const Result<Signature> signature = model.FindSignature(run.options.signature);
+  // Without a signature, the run itself says what is wrong, if anything is.
+  if (!signature) return inputs;
+  for (const TensorSpec& spec : signature->inputs) inputs.emplace(spec.key, MakeUp(spec));
+  return inputs;
+}
+
+// getrusage() would include what the parent held before it started this process.
+int64_t PeakResidentBytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") continue;
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+std::string ShowDuration(double seconds) {
+  if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
+  if (seconds >= 1e-3) return absl::StrFormat("%.2f ms", seconds * 1e3);
+  return absl::StrFormat("%.2f us", seconds * 1e6);
+}
+
+// The smallest of the sorted values that `share` of them do not exceed.
+double Quantile(const std::vector<float>& sorted, double share) {
+  return sorted[static_cast<size_t>(std::ceil(share * static_cast<double>(sorted.size()))) - 1];
+}
+
+}  // namespace
+
+void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench) {
+  const Clock::time_point load_start = Clock::now();
+  const Model loaded = Start(model, run);
+  const double load = SecondsSince(load_start);
+
+  const NamedTensors inputs = BenchInputs(loaded, run);
+  const auto time_run = [&] {
+    const Clock::time_point start = Clock::now();
+    loaded.Run(inputs, run.options).value();
+    return SecondsSince(start);
+  };
+  const double first = time_run();
+
+  // The cap keeps the samples of a tiny model out of its peak memory.
+  constexpr size_t kMaxTimedRuns = 100'000;
+  std::vector<float> times;
+  const Clock::time_point start = Clock::now();
+  do {
+    times.push_back(static_cast<float>(time_run()));
+  } while (bench.runs > 0 ? std::ssize(times) < bench.runs
+                          : times.size() < kMaxTimedRuns && SecondsSince(start) < bench.seconds);
+  std::ranges::sort(times);
+  const double median = Quantile(times, 0.5);
+  const double p99 = Quantile(times, 0.99);
+  const int64_t peak = PeakResidentBytes();
+
+  if (model.json) {
+    return PrintLine(JsonObject({{"load_ms", absl::StrCat(load * 1e3)},
+                                 {"first_run_ms", absl::StrCat(first * 1e3)},
+                                 {"median_ms", absl::StrCat(median * 1e3)},
+                                 {"p99_ms", absl::StrCat(p99 * 1e3)},
+                                 {"runs", absl::StrCat(times.size())},
+                                 {"peak_memory_bytes", absl::StrCat(peak)}}));
+  }
+  std::vector<std::vector<std::string>> rows;
+  rows.reserve(inputs.size());
+  for (const auto& [name, tensor] : inputs) {
+    rows.push_back({"input", absl::StrCat(name, ": ", tensor.dtype(), " ", tensor.shape(),
+                                          run.inputs.empty() ? " (made up)" : "")});
+  }
+  rows.insert(rows.end(),
+              {{"load", ShowDuration(load)},
+               {"first run", ShowDuration(first)},
+               {"median", absl::StrCat(ShowDuration(median), " over ", times.size(), " runs")},
+               {"p99", ShowDuration(p99)},
+               {"peak memory", absl::StrFormat("%.1f MB", static_cast<double>(peak) / 1e6)}});
+  PrintTable(rows);
+}
+
+}  // namespace rillet::cli

@@ -1,0 +1,38 @@
+// The subcommands. Each prints its result, and throws Error on failure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "rillet/rillet.h"
+
+namespace rillet::cli {
+
+struct ModelArguments {
+  std::string path;
+  LoadOptions load;
+  bool json = false;
+};
+
+struct RunArguments {
+  // As typed: "[name=]VALUE".
+  std::vector<std::string> inputs;
+  // Nodes to run once, before anything else.
+  std::vector<std::string> init;
+  RunOptions options;
+};
+
+struct BenchArguments {
+  double seconds = 2;
+  // Above 0, it replaces `seconds`.
+  int runs = 0;
+};
+
+// Loads the model and runs its `init` nodes.
+Model Start(const ModelArguments& model, const RunArguments& run);
+
+void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder);
+void Inspect(const ModelArguments& model);
+void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench);
+
+}  // namespace rillet::cli

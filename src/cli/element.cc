@@ -1,0 +1,155 @@
+#include "cli/element.h"
+
+#include <charconv>
+#include <cmath>
+#include <limits>
+#include <optional>
+#include <utility>
+
+#include "base/dispatch.h"
+#include "base/error.h"
+#include "cli/text.h"
+
+namespace rillet::cli {
+namespace {
+
+using ElementTypes = NumberTypes::With<Float16, BFloat16, bool, std::string>;
+
+// Quantised integers are stored as plain ones.
+DType StorageOf(DType dtype) {
+  const std::string_view name = DTypeName(dtype);
+  return name.starts_with('q') ? *DTypeFromName(name.substr(1)) : dtype;
+}
+
+template <class T>
+std::string ShowFloat(T value) {
+  if (std::isnan(value)) return "NaN";
+  if (std::isinf(value)) return value > 0 ? "Infinity" : "-Infinity";
+  char digits[32];
+  const std::string text(digits, std::to_chars(digits, std::end(digits), value).ptr);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+// A long double holds every 64-bit integer and every double exactly.
+static_assert(std::numeric_limits<long double>::digits >= 64);
+
+template <class T>
+std::optional<T> Rounded(long double real) {
+  const auto value = static_cast<T>(static_cast<double>(real));
+  if (std::isfinite(real) && !std::isfinite(static_cast<double>(value))) return std::nullopt;
+  return value;
+}
+
+// Nothing if `element` is not a whole number in [low, high].
+std::optional<long double> WholeOf(const Element& element, long double low, long double high) {
+  const std::optional<long double> real = RealOf(element);
+  if (!real || !(*real >= low && *real <= high) || std::trunc(*real) != *real) return std::nullopt;
+  // Above 2^53, a double may be the rounding of the integer that was meant.
+  if (std::holds_alternative<double>(element) && std::abs(*real) >= 0x1p53L) return std::nullopt;
+  return real;
+}
+
+template <class T>
+std::optional<T> Convert(Element& element) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    if (auto* text = std::get_if<std::string>(&element)) return std::move(*text);
+  } else if constexpr (std::is_integral_v<T>) {
+    using Limits = std::numeric_limits<T>;
+    if (const auto whole = WholeOf(element, Limits::min(), Limits::max())) {
+      return static_cast<T>(*whole);
+    }
+  } else if constexpr (kIsComplex<T>) {
+    using Part = T::value_type;
+    const auto* pair = std::get_if<Complex128>(&element);
+    const auto given = pair != nullptr ? pair->real() : RealOf(element);
+    const auto real = given ? Rounded<Part>(*given) : std::nullopt;
+    const auto imaginary = Rounded<Part>(pair != nullptr ? pair->imag() : 0);
+    if (real && imaginary) return T(*real, *imaginary);
+  } else {
+    if (const auto real = RealOf(element)) return Rounded<T>(*real);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Element ElementAt(const Tensor& tensor, int64_t index) {
+  return Dispatch<ElementTypes>(StorageOf(tensor.dtype()), [&]<class T>() -> Element {
+    const T& value = tensor.data<T>()[index];
+    if constexpr (std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>) {
+      return static_cast<float>(value);
+    } else if constexpr (kIsComplex<T>) {
+      return Complex128(value);
+    } else if constexpr (std::is_integral_v<T> && sizeof(T) < 8 && !std::is_same_v<T, bool>) {
+      return int64_t{value};
+    } else {
+      return value;
+    }
+  });
+}
+
+std::optional<long double> RealOf(const Element& element) {
+  return std::visit(
+      []<class T>(const T& value) -> std::optional<long double> {
+        if constexpr (std::is_same_v<T, std::string>) {
+          if (value == "NaN") return NAN;
+          if (value == "Infinity") return INFINITY;
+          if (value == "-Infinity") return -INFINITY;
+        } else if constexpr (kIsComplex<T>) {
+          if (value.imag() == 0) return value.real();
+        } else {
+          return value;
+        }
+        return std::nullopt;
+      },
+      element);
+}
+
+std::string Position(const Shape& shape, int64_t index) {
+  std::string text;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    text.insert(0, absl::StrCat("[", index % shape[axis], "]"));
+    index /= shape[axis];
+  }
+  return text;
+}
+
+std::string Show(const Element& element) {
+  return std::visit(
+      []<class T>(const T& value) -> std::string {
+        if constexpr (std::is_same_v<T, std::string>) {
+          return absl::StrCat("\"", Excerpt(value), "\"");
+        } else if constexpr (std::is_same_v<T, bool>) {
+          return value ? "true" : "false";
+        } else if constexpr (kIsComplex<T>) {
+          const std::string imaginary = ShowFloat(value.imag());
+          return absl::StrCat(ShowFloat(value.real()), imaginary.starts_with('-') ? "" : "+",
+                              imaginary, "j");
+        } else if constexpr (std::is_integral_v<T>) {
+          return absl::StrCat(value);
+        } else {
+          return ShowFloat(value);
+        }
+      },
+      element);
+}
+
+Tensor BuildTensor(DType dtype, const Shape& shape,
+                   const std::function<Element(int64_t)>& element) {
+  Require(IsPlain(dtype) || dtype == DType::kString, "a ", dtype, " tensor cannot be fed");
+  Tensor tensor(dtype, shape);
+  for (int64_t index = 0; index < tensor.size(); ++index) {
+    Element given = element(index);
+    const bool stored = Dispatch<ElementTypes>(StorageOf(dtype), [&]<class T>() {
+      std::optional<T> value = Convert<T>(given);
+      if (value) tensor.data<T>()[index] = std::move(*value);
+      return value.has_value();
+    });
+    if (stored) continue;
+    Fail(Code::kInvalidArgument, "expected ", dtype, ", but the value ", Show(given),
+         shape.rank() > 0 ? " at " + Position(shape, index) : "", " does not fit in that");
+  }
+  return tensor;
+}
+
+}  // namespace rillet::cli

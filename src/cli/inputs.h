@@ -1,0 +1,10 @@
+#pragma once
+
+#include "cli/commands.h"
+
+namespace rillet::cli {
+
+// Reads each "[name=]VALUE" of `run`, as the dtype that the model expects under that name.
+NamedTensors ReadInputs(const Model& model, const RunArguments& run);
+
+}  // namespace rillet::cli

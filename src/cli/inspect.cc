@@ -1,0 +1,107 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "cli/text.h"
+#include "session/model_names.h"
+#include "session/model_summary.h"
+
+namespace rillet::cli {
+namespace {
+
+// Whether the model loads and every signature runs. With no signature, any node may be asked for.
+bool Supported(const ModelSummary& summary) {
+  if (summary.signatures.empty()) return summary.missing_anywhere.empty();
+  return summary.missing_to_load.empty() &&
+         std::ranges::all_of(summary.signatures,
+                             [](const auto& entry) { return entry.missing_ops.empty(); });
+}
+
+std::string JsonShape(const PartialShape& shape) {
+  if (!shape) return "null";
+  std::vector<std::string> dims;
+  for (const int64_t dim : *shape) dims.push_back(dim == kUnknownDim ? "null" : absl::StrCat(dim));
+  return absl::StrCat("[", absl::StrJoin(dims, ", "), "]");
+}
+
+std::string JsonSpecs(const std::vector<TensorSpec>& specs) {
+  JsonMembers members;
+  for (const TensorSpec& spec : specs) {
+    const bool typed = spec.dtype != DType::kInvalid;
+    members.emplace_back(spec.key,
+                         JsonObject({{"dtype", typed ? JsonString(DTypeName(spec.dtype)) : "null"},
+                                     {"shape", JsonShape(spec.shape)},
+                                     {"tensor", JsonString(spec.tensor)}}));
+  }
+  return JsonObject(members);
+}
+
+void PrintJson(const ModelSummary& summary) {
+  JsonMembers signatures;
+  for (const auto& [signature, missing_ops] : summary.signatures) {
+    signatures.emplace_back(signature.name,
+                            JsonObject({{"inputs", JsonSpecs(signature.inputs)},
+                                        {"outputs", JsonSpecs(signature.outputs)},
+                                        {"guessed", JsonElement(summary.guessed)},
+                                        {"missing_ops", JsonStrings(missing_ops)}}));
+  }
+  PrintLine(JsonObject({{"format", JsonString(summary.format)},
+                        {"tags", JsonStrings(summary.tags)},
+                        {"nodes", absl::StrCat(summary.nodes)},
+                        {"parameters", absl::StrCat(summary.parameters)},
+                        {"signatures", JsonObject(signatures)},
+                        {"supported", JsonElement(Supported(summary))},
+                        {"missing_ops_to_load", JsonStrings(summary.missing_to_load)},
+                        {"missing_ops", JsonStrings(summary.missing_anywhere)}}));
+}
+
+// For example "25,636,712".
+std::string Grouped(int64_t number) {
+  std::string digits = absl::StrCat(number);
+  for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
+  return digits;
+}
+
+void PrintSignature(const ModelSummary::Entry& entry, bool guessed) {
+  PrintLine("");
+  PrintLine(guessed ? "likely inputs and outputs (the model declares no signature)"
+                    : "signature " + Printable(entry.signature.name));
+  std::vector<std::vector<std::string>> rows;
+  for (const TensorSpec& spec : entry.signature.inputs) {
+    rows.push_back({"input", spec.key, DescribeType(spec), guessed ? "" : spec.tensor});
+  }
+  for (const TensorSpec& spec : entry.signature.outputs) {
+    rows.push_back({"output", spec.key, DescribeType(spec), guessed ? "" : spec.tensor});
+  }
+  PrintTable(rows, "  ");
+  if (entry.missing_ops.empty()) return;
+  PrintLine("  cannot run, for lack of " + Printable(absl::StrJoin(entry.missing_ops, ", ")));
+}
+
+std::string Verdict(const ModelSummary& summary) {
+  if (summary.missing_anywhere.empty()) return "all supported";
+  const std::string missing = absl::StrJoin(summary.missing_anywhere, ", ");
+  if (Supported(summary))
+    return "all that are needed are supported; unused and missing: " + missing;
+  if (summary.missing_to_load.empty()) return "not supported: " + missing;
+  return absl::StrCat("not supported: ", missing, "; loading needs ",
+                      absl::StrJoin(summary.missing_to_load, ", "));
+}
+
+}  // namespace
+
+void Inspect(const ModelArguments& model) {
+  const ModelSummary summary = SummarizeModel(model.path, model.load);
+  if (model.json) return PrintJson(summary);
+  const std::string tags = absl::StrJoin(summary.tags, ",");
+  PrintTable({{"format", summary.format + (tags.empty() ? "" : ", tagged " + tags)},
+              {"nodes", Grouped(summary.nodes)},
+              {"parameters", Grouped(summary.parameters)},
+              {"ops", Verdict(summary)}});
+  for (const auto& entry : summary.signatures) PrintSignature(entry, summary.guessed);
+  if (summary.signatures.empty()) PrintLine("\nno signature, and no likely outputs");
+}
+
+}  // namespace rillet::cli

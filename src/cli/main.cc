@@ -1,0 +1,134 @@
+// The command line. CLI11 is slow to compile, so only this file includes it.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/text.h"
+
+namespace rillet::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kUsageError = 2;
+
+// An option that takes one value each time that it is given.
+CLI::Option* AddRepeated(CLI::App& command, const char* name, std::vector<std::string>& values,
+                         const char* value_name, const char* help) {
+  return command.add_option(name, values, help)->allow_extra_args(false)->option_text(value_name);
+}
+
+void AddModelOptions(CLI::App& command, ModelArguments& model) {
+  command
+      .add_option("MODEL", model.path,
+                  "A SavedModel folder, a GraphDef (.pb, .pbtxt) or a MetaGraph (.meta)")
+      ->required()
+      ->option_text(" ");
+  AddRepeated(command, "--tags", model.load.tags, "A,B", "Which graph of a SavedModel")
+      ->delimiter(',');
+  command.add_option("--checkpoint", model.load.checkpoint, "What to restore into a MetaGraph")
+      ->option_text("PREFIX");
+  command.add_flag("--json", model.json, "Print JSON");
+}
+
+void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) {
+  command
+      .add_option("-i,--input", run.inputs,
+                  "A .npy, .npz or .json file, a JSON literal, or @FILE for a string of raw bytes")
+      ->option_text("[NAME=]VALUE...");
+  command.add_option("-s,--signature", run.options.signature, "Default: serving_default")
+      ->option_text("NAME");
+  AddRepeated(command, "--fetch", run.options.fetches, "TENSOR",
+              "An output or any tensor to return, in place of all outputs");
+  AddRepeated(command, "--target", run.options.targets, "NODE", "A node to run for its effects");
+  AddRepeated(command, "--init", run.init, "NODE", "A node to run first, such as an initialiser");
+  command.add_option("--threads", model.load.threads, "The most threads to use")
+      ->check(CLI::Range(0, 4096))
+      ->option_text("N");
+  command
+      .add_option_function<double>(
+          "--timeout",
+          [&](double seconds) {
+            run.options.timeout = std::chrono::ceil<std::chrono::milliseconds>(
+                std::chrono::duration<double>(seconds));
+          },
+          "Stop a run that takes longer")
+      ->check(CLI::Range(0.0, 1e9))
+      ->option_text("SECONDS");
+  AddRepeated(command, "--allow-read", model.load.readable_folders, "DIR",
+              "Let the model's file ops read here too");
+  AddRepeated(command, "--allow-write", model.load.writable_folders, "DIR",
+              "Let the model's file ops write here");
+}
+
+// In the reverse order that CLI11 takes them in. It would read "[1,2]" as two values of --input,
+// which a trailing space prevents, and JSON ignores.
+std::vector<std::string> Words(int count, char** arguments) {
+  std::vector<std::string> words;
+  for (int index = count - 1; index > 0; --index) {
+    std::string& word = words.emplace_back(arguments[index]);
+    const bool list = word.starts_with('[') || word.starts_with("--input=[");
+    if (list && word.ends_with(']')) word += ' ';
+  }
+  return words;
+}
+
+int Main(int count, char** arguments) {
+  CLI::App app("Runs TensorFlow models.", "rillet");
+  app.set_version_flag("--version", "rillet " RILLET_VERSION);
+  app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App*, const CLI::Error& error) {
+    return "rillet: " + Printable(error.what()) + "\nRun with --help for the choices.\n";
+  });
+
+  ModelArguments model;
+  RunArguments run;
+
+  std::string out_folder;
+  CLI::App* command = app.add_subcommand("run", "Run a model once");
+  AddModelOptions(*command, model);
+  AddRunOptions(*command, model, run);
+  command->add_option("-o,--out", out_folder, "Write each output to DIR/<output>.npy")
+      ->option_text("DIR");
+  command->callback([&] { Run(model, run, out_folder); });
+
+  command = app.add_subcommand("inspect", "Show a model's inputs, outputs, size and missing ops");
+  AddModelOptions(*command, model);
+  command->callback([&] { Inspect(model); });
+
+  BenchArguments bench;
+  command = app.add_subcommand("bench", "Measure a model's load time, latency and memory");
+  AddModelOptions(*command, model);
+  AddRunOptions(*command, model, run);
+  command->add_option("--seconds", bench.seconds, "How long to keep running; default: 2")
+      ->check(CLI::Range(0.0, 1e6))
+      ->option_text("S");
+  command->add_option("--runs", bench.runs, "How many runs to time, in place of --seconds")
+      ->check(CLI::Range(1, 100'000'000))
+      ->option_text("N");
+  command->callback([&] { Bench(model, run, bench); });
+
+  try {
+    app.parse(Words(count, arguments));
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kUsageError;
+  }
+  if (app.get_subcommands().empty()) {
+    std::fputs(app.help().c_str(), stderr);
+    return kUsageError;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    Fail(Code::kUnavailable, "cannot write to standard output");
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace rillet::cli
+
+int main(int count, char** arguments) {
+  const auto code = rillet::Guard([&] { return rillet::cli::Main(count, arguments); });
+  if (code) return *code;
+  std::fprintf(stderr, "rillet: %s\n", rillet::cli::Printable(code.status().message()).c_str());
+  return rillet::cli::kFailure;
+}

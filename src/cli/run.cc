@@ -1,0 +1,31 @@
+#include "absl/strings/str_cat.h"
+#include "cli/commands.h"
+#include "cli/inputs.h"
+#include "cli/outputs.h"
+#include "cli/text.h"
+
+namespace rillet::cli {
+
+Model Start(const ModelArguments& model, const RunArguments& run) {
+  Model loaded = Model::Load(model.path, model.load).value();
+  for (const std::string& node : run.init) {
+    loaded.Run({}, {.targets = {node}, .timeout = run.options.timeout}).value();
+  }
+  return loaded;
+}
+
+void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder) {
+  const Model loaded = Start(model, run);
+  const NamedTensors outputs = loaded.Run(ReadInputs(loaded, run), run.options).value();
+  if (out_folder.empty()) return model.json ? PrintJson(outputs) : PrintSummary(outputs);
+
+  const std::vector<std::string> paths = WriteOutputs(outputs, out_folder);
+  if (model.json) return PrintJson(outputs);
+  std::vector<std::vector<std::string>> rows;
+  for (const auto& [name, tensor] : outputs) {
+    rows.push_back({name, absl::StrCat(tensor.dtype(), " ", tensor.shape()), paths[rows.size()]});
+  }
+  PrintTable(rows);
+}
+
+}  // namespace rillet::cli
