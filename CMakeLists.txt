@@ -23,6 +23,7 @@ find_package(absl CONFIG REQUIRED)
 
 include(cmake/Layers.cmake)
 add_subdirectory(src)
+include(cmake/Install.cmake)
 
 if(RILLET_BUILD_TESTS)
   enable_testing()
