@@ -1,0 +1,242 @@
+// Picks the best of overlapping boxes.
+#include <cmath>
+
+#include "graph/run_control.h"
+#include "ops/op_support.h"
+
+namespace rillet {
+namespace {
+
+struct Candidate {
+  float score;
+  int32_t index;
+  // How many of the chosen boxes its score already accounts for.
+  int32_t compared = 0;
+};
+
+struct Rules {
+  int64_t limit;
+  float max_overlap;
+  float min_score = std::numeric_limits<float>::lowest();
+  // If positive, overlap lowers a score instead of ruling the box out (Soft-NMS).
+  float sigma = 0;
+};
+
+// Boxes are two opposite corners, in either order.
+float IntersectionOverUnion(const float* a, const float* b) {
+  const auto shared = [&](int axis) {
+    const float low = std::max(std::min(a[axis], a[axis + 2]), std::min(b[axis], b[axis + 2]));
+    const float high = std::min(std::max(a[axis], a[axis + 2]), std::max(b[axis], b[axis + 2]));
+    return std::max(high - low, 0.0F);
+  };
+  const float area_a = std::abs((a[2] - a[0]) * (a[3] - a[1]));
+  const float area_b = std::abs((b[2] - b[0]) * (b[3] - b[1]));
+  if (area_a <= 0 || area_b <= 0) return 0;
+  const float intersection = shared(0) * shared(1);
+  return intersection / (area_a + area_b - intersection);
+}
+
+// The chosen boxes, best first. Of equal scores, the earlier box wins.
+template <class Overlap>
+std::vector<Candidate> Choose(const RunControl& control, const Rules& rules, const float* scores,
+                              int64_t count, int64_t stride, Overlap overlap) {
+  const auto worse = [](const Candidate& a, const Candidate& b) {
+    return a.score < b.score || (a.score == b.score && a.index > b.index);
+  };
+  std::vector<Candidate> heap;
+  for (int32_t i = 0; i < count; ++i) {
+    if (scores[i * stride] > rules.min_score) heap.push_back({scores[i * stride], i});
+  }
+  std::ranges::make_heap(heap, worse);
+  std::vector<Candidate> chosen;
+  while (std::ssize(chosen) < rules.limit && !heap.empty()) {
+    control.CheckInterrupt();
+    std::ranges::pop_heap(heap, worse);
+    Candidate next = heap.back();
+    heap.pop_back();
+    const float score = next.score;
+    bool alive = true;
+    for (int64_t i = std::ssize(chosen) - 1; alive && i >= next.compared; --i) {
+      const float amount = overlap(next.index, chosen[i].index);
+      if (rules.sigma > 0) {
+        next.score *= std::exp(-0.5F / rules.sigma * amount * amount);
+        alive = next.score > rules.min_score;
+      } else {
+        alive = amount <= rules.max_overlap;
+      }
+    }
+    if (!alive) continue;
+    next.compared = chosen.size();
+    if (next.score == score) {
+      chosen.push_back(next);
+    } else {
+      heap.push_back(next);
+      std::ranges::push_heap(heap, worse);
+    }
+  }
+  return chosen;
+}
+
+std::vector<Candidate> ChooseBoxes(const RunControl& control, const Rules& rules,
+                                   const float* scores, int64_t count, int64_t score_stride,
+                                   const float* boxes, int64_t box_stride) {
+  Require(rules.max_overlap >= 0 && rules.max_overlap <= 1,
+          "iou_threshold must be in [0, 1], but is ", rules.max_overlap);
+  return Choose(control, rules, scores, count, score_stride, [&](int32_t a, int32_t b) {
+    return IntersectionOverUnion(boxes + a * box_stride, boxes + b * box_stride);
+  });
+}
+
+// After the boxes and scores come integer limits, and then thresholds.
+void CheckSettings(const PrepareContext& c, int limits) {
+  for (int i = 0; i < c.num_inputs(); ++i) {
+    const bool is_limit = i >= 2 && i < 2 + limits;
+    if (!is_limit && c.dtype(i) != DType::kFloat32) FailUnsupportedDType(c.dtype(i));
+    if (i >= 2) RequireRank(c.shape(i), 0, "each limit and threshold");
+  }
+  for (const int64_t dim : c.shape(1)) {
+    Require(dim <= INT32_MAX, "scores of shape ", c.shape(1), " are too many");
+  }
+}
+
+// The versions differ in how many of the settings and outputs they have.
+Kernel PrepareSuppression(PrepareContext& c, bool given_overlaps) {
+  CheckSettings(c, 1);
+  RequireRank(c.shape(1), 1, "scores");
+  const int64_t count = c.shape(1)[0];
+  if (given_overlaps) {
+    MergeShapes(c.shape(0), {count, count}, "the overlaps' shape and [scores, scores]");
+  } else {
+    MergeShapes(c.shape(0), {count, 4}, "the boxes' shape and [scores, 4]");
+  }
+  const bool pad = c.num_outputs() > 1 && c.attr("pad_to_max_output_size").AsBool();
+  const float fixed_overlap = c.num_inputs() == 3 ? c.attr("iou_threshold").AsFloat() : 0;
+  c.Promise(0, Shape{kUnknownDim});
+  if (c.num_outputs() == 3) c.Promise(1, Shape{kUnknownDim});
+  if (c.num_outputs() > 1) c.SetShape(c.num_outputs() - 1, {});
+  return [=](RunContext& r) {
+    Rules rules = {*r.in<int32_t>(2), r.num_inputs() > 3 ? *r.in<float>(3) : fixed_overlap};
+    if (r.num_inputs() > 4) rules.min_score = *r.in<float>(4);
+    if (r.num_inputs() > 5) rules.sigma = *r.in<float>(5);
+    Require(rules.limit >= 0, "max_output_size must not be negative, but is ", rules.limit);
+    Require(rules.sigma >= 0, "soft_nms_sigma must not be negative, but is ", rules.sigma);
+    const float* in = r.in<float>(0);
+    const std::vector<Candidate> chosen =
+        given_overlaps ? Choose(r.control(), rules, r.in<float>(1), count, 1,
+                                [&](int32_t a, int32_t b) { return in[a * count + b]; })
+                       : ChooseBoxes(r.control(), rules, r.in<float>(1), count, 1, in, 4);
+
+    const int64_t size = pad ? rules.limit : std::ssize(chosen);
+    const bool with_scores = r.num_outputs() == 3;
+    ZeroElements(r.Allocate(0, {size}), 0, size);
+    if (with_scores) ZeroElements(r.Allocate(1, {size}), 0, size);
+    for (size_t i = 0; i < chosen.size(); ++i) {
+      r.out<int32_t>(0)[i] = chosen[i].index;
+      if (with_scores) r.out<float>(1)[i] = chosen[i].score;
+    }
+    if (r.num_outputs() > 1) *r.out<int32_t>(r.num_outputs() - 1) = chosen.size();
+  };
+}
+
+Kernel PrepareBoxes(PrepareContext& c) { return PrepareSuppression(c, false); }
+Kernel PrepareOverlaps(PrepareContext& c) { return PrepareSuppression(c, true); }
+
+// Suppresses within each class of one image, and keeps the best over all classes.
+void CombineImage(RunContext& r, const Rules& rules, bool clip, int64_t image) {
+  struct Detection {
+    float score;
+    int32_t label;
+    const float* box;
+  };
+  const int64_t count = r.input(1).dim(1);
+  const int64_t classes = count == 0 ? 0 : r.input(1).dim(2);
+  const int64_t box_stride = r.input(0).dim(2) * 4;
+  std::vector<Detection> found;
+  for (int32_t label = 0; label < classes; ++label) {
+    const float* scores = r.in<float>(1) + image * count * classes + label;
+    const float* boxes =
+        r.in<float>(0) + image * count * box_stride + (box_stride > 4 ? int64_t{label} * 4 : 0);
+    for (const Candidate& chosen :
+         ChooseBoxes(r.control(), rules, scores, count, classes, boxes, box_stride)) {
+      found.push_back({chosen.score, label, boxes + chosen.index * box_stride});
+    }
+  }
+  std::ranges::stable_sort(found, std::greater(), &Detection::score);
+  const int64_t slots = r.output(1).dim(1);
+  const int64_t kept = std::min(std::ssize(found), slots);
+  for (int64_t i = 0; i < kept; ++i) {
+    const int64_t slot = image * slots + i;
+    for (int edge = 0; edge < 4; ++edge) {
+      const float at = found[i].box[edge];
+      r.out<float>(0)[slot * 4 + edge] = clip ? std::clamp(at, 0.0F, 1.0F) : at;
+    }
+    r.out<float>(1)[slot] = found[i].score;
+    r.out<float>(2)[slot] = static_cast<float>(found[i].label);
+  }
+  r.out<int32_t>(3)[image] = kept;
+}
+
+Kernel PrepareCombined(PrepareContext& c) {
+  CheckSettings(c, 2);
+  const Shape& scores = c.shape(1);
+  RequireRank(scores, 3, "scores");
+  Require(c.shape(0) == Shape{scores[0], scores[1], 1, 4} ||
+              c.shape(0) == Shape{scores[0], scores[1], scores[2], 4},
+          "boxes must have shape [images, boxes, 1 or classes, 4], but have shape ", c.shape(0),
+          " for scores of shape ", scores);
+  const int64_t per_class = c.int_scalar(2);
+  int64_t slots = c.int_scalar(3);
+  Require(per_class > 0 && slots > 0,
+          "max_output_size_per_class and max_total_size must be positive, but are ", per_class,
+          " and ", slots);
+  if (c.attr("pad_per_class").AsBool()) slots = std::min(slots, per_class * scores[2]);
+  c.SetShape(0, {scores[0], slots, 4});
+  c.SetShape(1, {scores[0], slots});
+  c.SetShape(2, {scores[0], slots});
+  c.SetShape(3, {scores[0]});
+  return [limit = std::min(per_class, slots), cost = 20.0 * scores[1] * scores[2],
+          clip = c.attr("clip_boxes").AsBool()](RunContext& r) {
+    for (int i = 0; i < 3; ++i) ZeroElements(r.output(i), 0, r.output(i).size());
+    const Rules rules = {limit, *r.in<float>(4), *r.in<float>(5)};
+    r.pool().ParallelFor(r.input(1).dim(0), cost, [&](int64_t begin, int64_t end) {
+      for (int64_t image = begin; image < end; ++image) CombineImage(r, rules, clip, image);
+    });
+  };
+}
+
+const OpRegistration kOps = {
+    {"NonMaxSuppression",
+     "boxes: float32, scores: float32, max_output_size: int32 -> selected_indices: int32",
+     "iou_threshold: float = 0.5", PrepareBoxes, kPartialShapes},
+    {"NonMaxSuppressionV2",
+     "boxes: T, scores: T, max_output_size: int32, iou_threshold: T_threshold "
+     "-> selected_indices: int32",
+     "T: type = float32; T_threshold: type = float32", PrepareBoxes, kPartialShapes | kWidensHalf},
+    {"NonMaxSuppressionV3",
+     "boxes: T, scores: T, max_output_size: int32, iou_threshold: T_threshold, "
+     "score_threshold: T_threshold -> selected_indices: int32",
+     "T: type = float32; T_threshold: type = float32", PrepareBoxes, kPartialShapes | kWidensHalf},
+    {"NonMaxSuppressionV4",
+     "boxes: T, scores: T, max_output_size: int32, iou_threshold: T_threshold, "
+     "score_threshold: T_threshold -> selected_indices: int32, valid_outputs: int32",
+     "T: type = float32; T_threshold: type = float32; pad_to_max_output_size: bool = false",
+     PrepareBoxes, kPartialShapes | kWidensHalf},
+    {"NonMaxSuppressionV5",
+     "boxes: T, scores: T, max_output_size: int32, iou_threshold: T, score_threshold: T, "
+     "soft_nms_sigma: T -> selected_indices: int32, selected_scores: T, valid_outputs: int32",
+     "T: type = float32; pad_to_max_output_size: bool = false", PrepareBoxes,
+     kPartialShapes | kWidensHalf},
+    {"NonMaxSuppressionWithOverlaps",
+     "overlaps: float32, scores: float32, max_output_size: int32, overlap_threshold: float32, "
+     "score_threshold: float32 -> selected_indices: int32",
+     "", PrepareOverlaps, kPartialShapes},
+    {"CombinedNonMaxSuppression",
+     "boxes: float32, scores: float32, max_output_size_per_class: host int32, "
+     "max_total_size: host int32, iou_threshold: float32, score_threshold: float32 "
+     "-> nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, "
+     "valid_detections: int32",
+     "pad_per_class: bool = false; clip_boxes: bool = true", PrepareCombined},
+};
+
+}  // namespace
+}  // namespace rillet

@@ -1,0 +1,222 @@
+// Resizing with wider filters: bicubic, area, and ScaleAndTranslate's kernels. Each is a weighted
+// sum of rows, and then of columns.
+#include <cmath>
+#include <numbers>
+
+#include "absl/strings/ascii.h"
+#include "ops/image/resizing.h"
+
+namespace rillet {
+namespace {
+
+struct Tap {
+  int64_t index;
+  float weight;
+};
+
+// For each output position along one axis, the input positions that it sums.
+class Filter {
+ public:
+  void Add(int64_t index, float weight) { taps_.push_back({index, weight}); }
+  // Makes the weights added for this position sum to 1, or to 0 if they cancel.
+  void Normalize() {
+    const std::span added = std::span(taps_).subspan(starts_.back());
+    float total = 0;
+    for (const Tap& tap : added) total += tap.weight;
+    const float gain = std::abs(total) >= 1000 * std::numeric_limits<float>::min() ? 1 / total : 0;
+    for (Tap& tap : added) tap.weight *= gain;
+  }
+  void EndPosition() { starts_.push_back(taps_.size()); }
+
+  std::span<const Tap> operator[](int64_t position) const {
+    return {taps_.data() + starts_[position], taps_.data() + starts_[position + 1]};
+  }
+
+ private:
+  std::vector<Tap> taps_;
+  std::vector<size_t> starts_ = {0};
+};
+
+template <class T>
+void AddScaled(const T* in, float weight, int64_t count, float* sums) {
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) Store4(Load4(sums + i) + Load4(in + i) * weight, sums + i);
+  for (; i < count; ++i) sums[i] += static_cast<float>(in[i]) * weight;
+}
+
+// `make_filter` is given the axis, 1 or 2, and the sizes along it.
+Kernel PrepareFiltered(PrepareContext& c,
+                       absl::FunctionRef<Filter(int axis, int64_t in, int64_t out)> make_filter) {
+  const Shape shape = ResizedShape(c, 1);
+  c.SetShape(0, shape);
+  if (c.shapes_only() || shape[0] == 0) return {};
+  const Shape input = c.shape(0);
+  const int64_t channels = shape[3];
+  const int64_t in_width = input[2] * channels;
+  return
+      [=, rows = make_filter(1, input[1], shape[1]), columns = make_filter(2, input[2], shape[2]),
+       bands = RowBands(c, shape, in_width)](RunContext& r) {
+        bands.Run(r, [&](int64_t begin, int64_t end, float* sums) {
+          for (int64_t row = begin; row < end; ++row) {
+            std::fill_n(sums, in_width, 0.0F);
+            Dispatch<PixelTypes>(r.input(0).dtype(), [&]<class T>() {
+              const T* image = r.in<T>(0) + row / shape[1] * input[1] * in_width;
+              for (const Tap& y : rows[row % shape[1]]) {
+                AddScaled(image + y.index * in_width, y.weight, in_width, sums);
+              }
+            });
+            float* out = r.out<float>(0) + row * shape[2] * channels;
+            for (int64_t column = 0; column < shape[2]; ++column) {
+              for (int64_t channel = 0; channel < channels; ++channel) {
+                float sum = 0;
+                for (const Tap& x : columns[column])
+                  sum += sums[x.index * channels + channel] * x.weight;
+                *out++ = sum;
+              }
+            }
+          }
+        });
+      };
+}
+
+// Keys's cubic convolution kernel with parameter `a`, for x in [0, 2].
+float Cubic(double a, double x) {
+  return static_cast<float>(x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1
+                                   : ((a * x - 5 * a) * x + 8 * a) * x - 4 * a);
+}
+
+Filter BicubicFilter(const AxisMap& map) {
+  // TensorFlow looks its weights up in a table of this many steps.
+  constexpr float kSteps = 1024;
+  Filter filter;
+  for (int64_t position = 0; position < map.out_size; ++position) {
+    const float at = map.Source(position);
+    const auto whole = static_cast<int64_t>(std::floor(at));
+    const float fraction = std::rint((at - whole) * kSteps) / kSteps;
+    for (int offset = -1; offset <= 2; ++offset) {
+      const int64_t index = map.Clamp(whole + offset);
+      const float distance = std::abs(offset - fraction);
+      if (map.half_pixel_centers) {
+        filter.Add(index, index == whole + offset ? Cubic(-0.5, distance) : 0);
+      } else {
+        filter.Add(index, Cubic(-0.75, distance));
+      }
+    }
+    if (map.half_pixel_centers) filter.Normalize();
+    filter.EndPosition();
+  }
+  return filter;
+}
+
+// Each input pixel weighs as much as the output pixel covers of it.
+Filter AreaFilter(const AxisMap& map) {
+  Filter filter;
+  for (int64_t position = 0; position < map.out_size; ++position) {
+    const float from = map.Source(position);
+    const float to = map.Source(position + 1);
+    // Aligning the corners of a single pixel leaves nothing to cover.
+    if (map.scale == 0) filter.Add(0, 1);
+    for (auto index = static_cast<int64_t>(from); index < static_cast<double>(to); ++index) {
+      const float covered = index < from && index + 1 > to
+                                ? map.scale
+                                : std::min<float>(index + 1, to) - std::max<float>(index, from);
+      filter.Add(map.Clamp(index), covered / map.scale);
+    }
+    filter.EndPosition();
+  }
+  return filter;
+}
+
+template <Filter (*kMake)(const AxisMap&)>
+Kernel PrepareResize(PrepareContext& c) {
+  return PrepareFiltered(c, [&](int, int64_t in, int64_t out) { return kMake({c, in, out}); });
+}
+
+template <int kRadius>
+float Lanczos(float x) {
+  if (x > kRadius) return 0;
+  if (x <= 1e-3F) return 1;
+  const float angle = std::numbers::pi_v<float> * x;
+  return kRadius * std::sin(angle) * std::sin(angle / kRadius) / (angle * angle);
+}
+
+float Mitchell(float x) {
+  if (x >= 2) return 0;
+  if (x >= 1) return ((-7.0F / 18 * x + 2) * x - 10.0F / 3) * x + 16.0F / 9;
+  return (7.0F / 6 * x - 2) * x * x + 8.0F / 9;
+}
+
+struct SamplingKernel {
+  std::string_view name;
+  float radius;
+  float (*weight)(float distance);
+};
+
+constexpr SamplingKernel kSamplingKernels[] = {
+    {"lanczos1", 1, Lanczos<1>},
+    {"lanczos3", 3, Lanczos<3>},
+    {"lanczos5", 5, Lanczos<5>},
+    {"gaussian", 1.5F, [](float x) { return x < 1.5F ? std::exp(-2 * x * x) : 0; }},
+    {"box", 1, [](float x) { return x == 0.5F ? 0.5F : static_cast<float>(x < 0.5F); }},
+    {"triangle", 1, [](float x) { return std::max(1 - x, 0.0F); }},
+    {"keyscubic", 2, [](float x) { return x < 2 ? Cubic(-0.5, x) : 0; }},
+    {"mitchellcubic", 2, Mitchell},
+};
+
+const SamplingKernel& FindSamplingKernel(const std::string& name) {
+  std::string choices;
+  for (const SamplingKernel& kernel : kSamplingKernels) {
+    if (kernel.name == absl::AsciiStrToLower(name)) return kernel;
+    absl::StrAppend(&choices, choices.empty() ? "" : ", ", kernel.name);
+  }
+  Fail(Code::kInvalidArgument, "kernel_type '", name, "' is not one of ", choices);
+}
+
+Kernel PrepareScaleAndTranslate(PrepareContext& c) {
+  const SamplingKernel& kernel = FindSamplingKernel(c.attr("kernel_type").AsString());
+  MergeShapes(c.shape(2), {2}, "the scale's shape and [2]");
+  MergeShapes(c.shape(3), {2}, "the translation's shape and [2]");
+  return PrepareFiltered(c, [&](int axis, int64_t in, int64_t out) {
+    const float scale = c.value(2).data<float>()[axis - 1];
+    Require(scale > 0, "scale must be positive, but is ", scale);
+    const float step = 1 / scale;
+    const float shift = -step * c.value(3).data<float>()[axis - 1];
+    const float spread = c.attr("antialias").AsBool() ? std::max(step, 1.0F) : 1;
+    const auto clamp = [&](double index) {
+      return static_cast<int64_t>(std::fmin(std::fmax(index, 0), in - 1));
+    };
+    Filter filter;
+    for (int64_t position = 0; position < out; ++position) {
+      const float at = (position + 0.5F) * step + shift;
+      if (at >= 0 && at <= in) {
+        const int64_t first = clamp(std::ceil(at - kernel.radius * spread - 0.5F));
+        const int64_t last = clamp(std::floor(at + kernel.radius * spread - 0.5F));
+        for (int64_t index = first; index <= last; ++index) {
+          filter.Add(index, kernel.weight(std::abs((index + 0.5F - at) * (1 / spread))));
+        }
+        filter.Normalize();
+      }
+      filter.EndPosition();
+    }
+    return filter;
+  });
+}
+
+constexpr const char* kResizeArgs = "images: T, size: host int32 -> resized_images: float32";
+constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
+
+const OpRegistration kOps = {
+    {"ResizeBicubic", kResizeArgs,
+     "T: type; align_corners: bool = false; half_pixel_centers: bool = false",
+     PrepareResize<BicubicFilter>, kTraits},
+    {"ResizeArea", kResizeArgs, "T: type; align_corners: bool = false", PrepareResize<AreaFilter>,
+     kTraits},
+    {"ScaleAndTranslate",
+     "images: T, size: host int32, scale: host float32, translation: host float32 "
+     "-> resized_images: float32",
+     "T: type; kernel_type: string = 'lanczos3'; antialias: bool = true", PrepareScaleAndTranslate,
+     kTraits},
+};
+
+}  // namespace
+}  // namespace rillet

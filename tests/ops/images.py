@@ -1,0 +1,164 @@
+"""Resizing, warping, colour and non-max suppression."""
+
+import numpy as np
+import tensorflow as tf
+
+from tools.oracle.arrays import FLOATS, HALVES, SIGNED
+from tools.oracle.cases import cases
+
+PIXELS = [*FLOATS, *HALVES, *SIGNED, np.uint8, np.uint16]
+PLACEMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+RESIZES = ["ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic"]
+KERNELS = "lanczos1 lanczos3 lanczos5 gaussian box triangle keyscubic mitchellcubic".split()
+
+
+def images(t, dtype=np.float32, low=1):
+    return t.array([t.integer(1, 2), *t.shape(2, low, 5), t.choice([1, 2, 3, 3, 4, 5])], dtype)
+
+
+@cases
+def resizing(t):
+    for dtype in PIXELS:
+        for name in RESIZES:
+            t.op(name, images(t, dtype), t.shape(2, high=6), **t.choice(PLACEMENTS))
+        t.op("ResizeArea", images(t, dtype, 2), t.shape(2, high=6), align_corners=t.flag())
+    for name in RESIZES:
+        for placement in PLACEMENTS:
+            for size in [[7, 2], [1, 9], [3, 4]]:
+                t.op(name, t.array([1, 3, 4, 3]), size, **placement)
+
+
+@cases
+def resizing_edges(t):
+    for name in [*RESIZES, "ResizeArea"]:
+        t.op(name, t.array([0, 2, 2, 3]), [3, 3])
+        t.op(name, t.array([1, 0, 2, 3]), [3, 3])
+        t.op(name, t.array([2, 2, 3]), [3, 3])
+        t.op(name, t.array([1, 2, 2, 3]), [0, 3])
+        t.op(name, t.array([1, 2, 2, 3]), [3])
+    t.op("ResizeBilinear", t.array([1, 3, 3, 1], special=True), [4, 5])
+    t.op("ResizeBilinear", images(t), [3, 3], align_corners=True, half_pixel_centers=True)
+
+
+@cases
+def large_images(t):
+    """Big enough to be split among threads."""
+
+    def build(method):
+        pixels = tf.random.stateless_uniform([2, 61, 83, 3], [1, 2])
+        resized = tf.image.resize(pixels, [97, 45], method, antialias=method == "lanczos3")
+        return resized[:, ::6, ::11]
+
+    for method in ["bilinear", "nearest", "bicubic", "area", "lanczos3"]:
+        t.graph(lambda: build(method))
+
+
+@cases
+def scaling(t):
+    for kernel in KERNELS:
+        for antialias in [False, True]:
+            x = images(t, t.choice(PIXELS), 3)
+            place = t.array([2], low=0.4, high=2), t.array([2], low=-1, high=1)
+            t.op("ScaleAndTranslate", x, [4, 5], *place, kernel_type=kernel, antialias=antialias)
+    t.op("ScaleAndTranslate", images(t), [2, 2], [0.0, 1.0], [0.0, 0.0])
+    t.op("ScaleAndTranslate", images(t), [2, 2], [1.0, 1.0], [0.0, 0.0], kernel_type="sharp")
+
+
+@cases
+def cropping(t):
+    for dtype in PIXELS[:3] + PIXELS[4:]:
+        for method in ["bilinear", "nearest"]:
+            x = images(t, dtype)
+            boxes = t.array([3, 4], low=-0.2, high=1.2), t.array([3], np.int32, 0, len(x) - 1)
+            t.op("CropAndResize", x, *boxes, t.shape(2), method=method, extrapolation_value=7.0)
+    x = t.array([1, 3, 3, 2])
+    t.op("CropAndResize", x, [[0.0, 0, 1, 1]], [0], [5, 4])
+    t.op("CropAndResize", x, t.array([0, 4]), t.array([0], np.int32), [2, 2])
+    t.op("CropAndResize", x, [[0.0, 0, 1, 1]], [1], [2, 2])
+    t.op("CropAndResize", x, [[0.0, 0, 1, np.nan]], [0], [2, 2])
+    t.op("CropAndResize", x, [[0.0, 0, 1]], [0], [2, 2])
+
+
+@cases
+def warping(t):
+    def transforms(count):
+        return t.array([count, 8]) * np.float32([1, 1, 4, 1, 1, 4, 0.03, 0.03])
+
+    name = "ImageProjectiveTransformV3"
+    for mode in ["CONSTANT", "REFLECT", "WRAP", "NEAREST"]:
+        for interpolation in ["NEAREST", "BILINEAR"]:
+            how = {"fill_mode": mode, "interpolation": interpolation}
+            x = images(t, t.choice([np.float32, np.float32, *HALVES]))
+            t.op(name, x, transforms(t.choice([1, len(x)])), [3, 5], 3.0, **how)
+            # Every dtype is mixed in float32, whose last bit depends on TensorFlow's compiler.
+            # Quarter steps on whole numbers leave nothing to round.
+            x = images(t, np.uint8).astype(t.choice([np.uint8, np.int32, np.int64, np.float64]))
+            quarters = np.float32([[*t.array([6], np.int32), 0, 0]]) / 4
+            t.op(name, x, quarters, [3, 5], 3.0, **how)
+            t.op(name, images(t), [[1.0, 0, 0, 0, 1, 0, -1, 0]], [2, 3], 3.0, **how)
+    t.op("ImageProjectiveTransformV2", images(t), transforms(1), [3, 3], interpolation="BILINEAR")
+    t.op(name, images(t), transforms(3), [3, 3], 0.0, interpolation="NEAREST")
+    t.op(name, images(t), transforms(1), [0, 3], 0.0, interpolation="NEAREST")
+
+
+@cases
+def colour(t):
+    ties = np.float32([[[0, 0, 0], [1, 1, 1], [1, 1, 0], [0, 1, 1], [1, 0, 1], [-1, -2, 0.5]]])
+    for x in [
+        ties,
+        t.array([0, 1, 3]),
+        *(t.array([2, 5, 3], d, 0, 1) for d in [*FLOATS, np.float16]),
+    ]:
+        t.op("RGBToHSV", x)
+        t.op("HSVToRGB", x)
+        if x.dtype != np.float64:
+            t.op("AdjustHue", x, t.array([], low=-1, high=1))
+            t.op("AdjustSaturation", x, t.array([], low=0, high=3))
+    for dims in [[3, 4, 3], [2, 2, 3, 2], [2, 1, 2, 2, 1], [0, 2, 3], [2, 3]]:
+        t.op("AdjustContrastv2", t.array(dims), t.array([]))
+    t.op("RGBToHSV", t.array([2, 4]))
+    t.op("AdjustHue", t.array([2, 3]), 0.1)
+    t.op("AdjustSaturation", ties, [0.1])
+
+
+@cases
+def suppression(t):
+    for count in [0, 1, 8, 30]:
+        boxes = t.array([count, 4], low=0, high=1)
+        boxes[:1, 2] = boxes[:1, 0]
+        # Rounding makes ties.
+        scores = t.array([count]).round(1)
+        limit = t.integer(count // 2, count + 2)
+        t.op("NonMaxSuppression", boxes, scores, limit, iou_threshold=0.2)
+        t.op("NonMaxSuppressionV2", boxes, t.array([count], special=True), limit, 0.3)
+        t.op("NonMaxSuppressionV3", boxes, scores, limit, 0.0, -0.5)
+        t.op("NonMaxSuppressionWithOverlaps", t.array([count, count]), scores, limit, 1.0, -1.0)
+        for pad in [False, True]:
+            padding = {"pad_to_max_output_size": pad}
+            t.op("NonMaxSuppressionV4", boxes, scores, limit, 0.25, 0.0, **padding)
+            t.op("NonMaxSuppressionV5", boxes, scores, limit, 0.25, 0.1, 0.0, **padding)
+            t.op("NonMaxSuppressionV5", boxes, scores, limit, 0.25, 0.1, 0.3, **padding)
+    boxes, scores = np.float32([[0, 0, 1, 1], [0, 0, 1, 2]]), np.float32([1, 2])
+    t.op("NonMaxSuppressionV2", boxes, scores, 2, 0.5)
+    t.op("NonMaxSuppressionV3", np.float16(boxes), np.float16(scores), 2, 0.4, 0.0)
+    t.op("NonMaxSuppressionV2", boxes, scores, 2, 1.5)
+    t.op("NonMaxSuppressionV2", boxes, scores, -1, 0.5)
+    t.op("NonMaxSuppressionV2", boxes, scores[:1], 2, 0.5)
+    t.op("NonMaxSuppressionV5", boxes, scores, 2, 0.5, 0.0, -1.0)
+
+
+@cases
+def combined_suppression(t):
+    name = "CombinedNonMaxSuppression"
+    for count, own_boxes, total in [
+        (8, 1, 5),
+        (8, 3, 12),
+        (1, 3, 4),
+        (0, 1, 2),
+        (4, 2, 2),
+        (4, 1, 0),
+    ]:
+        boxes = t.array([2, count, own_boxes, 4], low=-0.2, high=1.2)
+        scores = t.array([2, count, 3], low=0, high=1)
+        for flag in [False, True]:
+            t.op(name, boxes, scores, 3, total, 0.2, 0.3, pad_per_class=flag, clip_boxes=t.flag())
