@@ -1,6 +1,3 @@
-if(NOT TARGET rillet_session)
-  return()
-endif()
 find_package(nlohmann_json CONFIG REQUIRED)
 
 rillet_test(models rillet_session rillet_test_support nlohmann_json::nlohmann_json)

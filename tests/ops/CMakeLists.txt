@@ -1,6 +1,3 @@
-if(NOT TARGET rillet_session)
-  return()
-endif()
 find_package(ZLIB REQUIRED)
 
 rillet_test(ops rillet_session rillet_test_support ZLIB::ZLIB)

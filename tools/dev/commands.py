@@ -7,7 +7,7 @@ import random
 import subprocess
 from pathlib import Path
 
-from tools.dev import oracle
+from tools.dev import models, oracle
 from tools.dev.build import build, install
 from tools.dev.environment import BUILD
 from tools.dev.lint import lint
@@ -17,6 +17,8 @@ from tools.dev.test import test
 def _oracle(args: argparse.Namespace) -> None:
     if args.update:
         oracle.update(args.names, args.verbose)
+    elif args.models:
+        models.compare(args.names)
     else:
         oracle.compare(args.names, args.seed, args.rounds, args.verbose)
 
@@ -48,8 +50,10 @@ def main() -> int:
     command.set_defaults(action=lambda args: BUILD.run(*args.words))
 
     command = commands.add_parser("oracle", help="compare with real TensorFlow on fresh cases")
-    command.add_argument("names", nargs="*", metavar="FAMILY", help="files in tests/ops")
-    command.add_argument("--update", action="store_true", help="rewrite the committed fixtures")
+    command.add_argument("names", nargs="*", help="which families (files in tests/ops) or models")
+    mode = command.add_mutually_exclusive_group()
+    mode.add_argument("--update", action="store_true", help="rewrite the committed fixtures")
+    mode.add_argument("--models", action="store_true", help="check the benchmark's models")
     command.add_argument("--seed", type=int, default=random.randrange(1, 10**6))
     command.add_argument("--rounds", type=int, default=1, help="how many seeds to go through")
     command.add_argument("-v", "--verbose", action="store_true", help="show TensorFlow's errors")

@@ -28,11 +28,15 @@ def run_module(module: str, *arguments: str | Path) -> None:
     ORACLE.run("python", "-m", f"tools.oracle.{module}", *arguments, extra=_VARIABLES)
 
 
-def _chosen(families: Sequence[str]) -> Sequence[str]:
-    known = sorted(path.stem for path in (ROOT / "tests/ops").glob("[!_]*.py"))
-    if unknown := [family for family in families if family not in known]:
-        sys.exit(f"No such family: {', '.join(unknown)}. The families are: {', '.join(known)}")
-    return families or known
+def chosen(names: Sequence[str], known: Sequence[str]) -> Sequence[str]:
+    """`names`, which must be known, or else all that are."""
+    if unknown := [name for name in names if name not in known]:
+        sys.exit(f"Unknown: {', '.join(unknown)}. The choices are: {', '.join(known)}")
+    return names or known
+
+
+def _families(names: Sequence[str]) -> Sequence[str]:
+    return chosen(names, sorted(path.stem for path in (ROOT / "tests/ops").glob("[!_]*.py")))
 
 
 def update(families: Sequence[str], verbose: bool) -> None:
@@ -40,7 +44,7 @@ def update(families: Sequence[str], verbose: bool) -> None:
     options = ["--verbose"] if verbose else []
     if not families:
         options.append(f"--registry={FIXTURES / 'registry.gz'}")
-    run_module("write_fixtures", FIXTURES / "ops", *_chosen(families), *options)
+    run_module("write_fixtures", FIXTURES / "ops", *_families(families), *options)
 
 
 def compare(families: Sequence[str], seed: int, rounds: int, verbose: bool) -> None:
@@ -49,7 +53,7 @@ def compare(families: Sequence[str], seed: int, rounds: int, verbose: bool) -> N
     shutil.rmtree(folder, ignore_errors=True)
     print(f"Cases from --seed {seed} --rounds {rounds}", flush=True)
     options = [f"--seed={seed}", f"--rounds={rounds}", *(["--verbose"] if verbose else [])]
-    run_module("write_fixtures", folder, *_chosen(families), *options)
+    run_module("write_fixtures", folder, *_families(families), *options)
     runner = build("ops_test") / "bin/ops_test"
     if not families:
         BUILD.run(runner, "--unreached", folder)

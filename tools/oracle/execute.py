@@ -15,9 +15,11 @@ from tools.oracle.arrays import to_array
 from tools.oracle.fixture import Outcome, Run, tensor_bytes
 from tools.oracle.raw_op import Unsupported
 
-_CONFIG = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
-_CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
-_CONFIG.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
+PLAIN_CONFIG = tf.compat.v1.ConfigProto(
+    inter_op_parallelism_threads=1, intra_op_parallelism_threads=1
+)
+PLAIN_CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
+PLAIN_CONFIG.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
 
 
 def _run(session: Any, run: Run, keep_values: bool) -> Outcome:
@@ -43,6 +45,6 @@ def execute(
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(content)
-        with tf.compat.v1.Session(graph=graph, config=_CONFIG) as session:
+        with tf.compat.v1.Session(graph=graph, config=PLAIN_CONFIG) as session:
             first, second = ([_run(session, run, keep_values) for run in runs] for _ in range(2))
     return first, first == second

@@ -1,0 +1,27 @@
+"""The models that TensorFlow exports for the benchmark, kept in the user's cache."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tools.dev.build import build
+from tools.dev.environment import BUILD, CACHE
+from tools.dev.oracle import chosen, run_module
+
+# Raise the number whenever tools/oracle/write_models.py would write something else.
+FOLDER = CACHE / "models-1"
+HEADLINE = ["resnet50", "mobilenet_v2", "efficientnet_b0", "encoder", "mlp"]
+ALL = [*HEADLINE, "lstm", "chain", "loop", "any_size"]
+
+
+def export(names: Sequence[str]) -> list[Path]:
+    """The folder of each named model's case, exported if need be."""
+    if absent := [name for name in chosen(names, ALL) if not (FOLDER / name).exists()]:
+        run_module("write_models", FOLDER, *absent)
+    return [FOLDER / name for name in names or ALL]
+
+
+def compare(names: Sequence[str]) -> None:
+    tests = ":".join(f"Models.{folder.name}" for folder in export(names))
+    BUILD.run(build("models_test") / "bin/models_test", f"--gtest_filter={tests}", FOLDER)

@@ -1,0 +1,86 @@
+"""Exports a model with TensorFlow's answers, as a case for tests/models."""
+
+from __future__ import annotations
+
+import base64
+import json
+import multiprocessing
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tools.oracle.arrays import Array, to_array
+from tools.oracle.execute import PLAIN_CONFIG
+
+v1 = tf.compat.v1
+
+
+def input_name(index: int) -> str:
+    """Inputs are named so that their sorted order is the order of the arguments."""
+    return f"input{index}"
+
+
+def export_v1(build: Callable[[Any], Any], shape: Sequence[int | None], path: Path) -> None:
+    """A SavedModel as TensorFlow 1 wrote them, of a function of one float32 tensor."""
+    v1.disable_control_flow_v2()
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, shape, input_name(0))
+        v1.saved_model.simple_save(session, str(path), {input_name(0): x}, {"output": build(x)})
+    v1.enable_control_flow_v2()
+
+
+def _save(array: Array, stem: Path) -> str:
+    if array.dtype.kind != "O":
+        np.save(stem.with_suffix(".npy"), array.copy(order="C"))
+        return f"{stem.name}.npy"
+    strings = [base64.b64encode(item).decode() for item in array.flat]
+    stem.with_suffix(".json").write_text(json.dumps({"shape": array.shape, "base64": strings}))
+    return f"{stem.name}.json"
+
+
+def write_case(
+    folder: Path, runs: Sequence[Sequence[Array]], rtol: float, atol: float
+) -> list[list[Array]]:
+    """Runs the SavedModel in `folder`/model on each list of inputs, and returns the outputs."""
+    entries, results = [], []
+    with v1.Session(graph=tf.Graph(), config=PLAIN_CONFIG) as session:
+        meta_graph = v1.saved_model.load(session, ["serve"], str(folder / "model"))
+        signature = meta_graph.signature_def["serving_default"]
+        feeds = [signature.inputs[key].name for key in sorted(signature.inputs)]
+        fetches = [signature.outputs[key].name for key in sorted(signature.outputs)]
+        for number, inputs in enumerate(runs):
+            fed = dict(zip(feeds, inputs, strict=True))
+            results.append([to_array(value) for value in session.run(fetches, fed)])
+            entry: dict[str, Any] = {"targets": []}
+            fetched = dict(zip(fetches, results[-1], strict=True))
+            for key, stem, arrays in [("feeds", "in", fed), ("fetches", "out", fetched)]:
+                entry[key] = {
+                    name: _save(array, folder / f"{stem}{number}_{index}")
+                    for index, (name, array) in enumerate(arrays.items())
+                }
+            entries.append(entry)
+    case = {"model": "model", "tags": ["serve"], "signature": "serving_default"}
+    text = json.dumps({**case, "rtol": rtol, "atol": atol, "runs": entries}, indent=1)
+    (folder / "case.json").write_text(text)
+    return results
+
+
+def make_case(folder: Path, write: Callable[[Path], object]) -> bool:
+    """Has `write` fill `folder` unless it exists, and returns whether it then does.
+
+    The work is done in a fork, which returns its memory and may crash.
+    """
+    if not folder.exists():
+        partial = folder.parent / ".partial" / folder.name
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir(parents=True)
+        child = multiprocessing.get_context("fork").Process(target=write, args=(partial,))
+        child.start()
+        child.join()
+        if child.exitcode == 0:
+            partial.rename(folder)
+    return folder.exists()
