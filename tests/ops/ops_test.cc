@@ -8,6 +8,7 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "formats/model_files.h"
 #include "graph/op.h"
@@ -84,7 +85,13 @@ TEST(OpTable, MatchesTensorFlow) {
   std::map<std::string, std::vector<std::string>, std::less<>> registry;
   const std::string lines = ReadGzip("tests/fixtures/registry.gz");
   for (std::string_view line : absl::StrSplit(lines, '\n')) {
-    const std::vector<std::string> fields = absl::StrSplit(line, '\t');
+    std::string row = absl::StrReplaceAll(line, {{"\\n", "\n"}});
+    if (row.starts_with("_FusedConv2D\t")) {
+      // TArgs came later and has no default, so only this form loads older graphs too.
+      absl::StrReplaceAll(
+          {{" args: TArgs", " args: num_args*T"}, {"list(type)", "list(type) = []"}}, &row);
+    }
+    const std::vector<std::string> fields = absl::StrSplit(row, '\t');
     registry[fields[0]] = fields;
   }
   std::set<std::string_view> seen;

@@ -8,7 +8,9 @@ import subprocess
 from pathlib import Path
 
 from tools.dev import models, oracle
+from tools.dev.bench import bench
 from tools.dev.build import build, install
+from tools.dev.demo import demo
 from tools.dev.environment import BUILD
 from tools.dev.lint import lint
 from tools.dev.test import test
@@ -17,15 +19,24 @@ from tools.dev.test import test
 def _oracle(args: argparse.Namespace) -> None:
     if args.update:
         oracle.update(args.names, args.verbose)
+    elif args.script:
+        oracle.run_python(args.script.resolve())
     elif args.models:
         models.compare(args.names)
     else:
         oracle.compare(args.names, args.seed, args.rounds, args.verbose)
 
 
+def _bench(args: argparse.Namespace) -> None:
+    bench(args.names, args.threads, args.rounds, args.seconds)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev", description="Set up, build and check Rillet.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    command = commands.add_parser("demo", help="set up, build and run the example model")
+    command.set_defaults(action=lambda _: demo())
 
     command = commands.add_parser("build", help="build everything, or the named targets")
     command.add_argument("targets", nargs="*")
@@ -54,10 +65,18 @@ def main() -> int:
     mode = command.add_mutually_exclusive_group()
     mode.add_argument("--update", action="store_true", help="rewrite the committed fixtures")
     mode.add_argument("--models", action="store_true", help="check the benchmark's models")
+    mode.add_argument("--script", type=Path, help="run a Python file that needs TensorFlow")
     command.add_argument("--seed", type=int, default=random.randrange(1, 10**6))
     command.add_argument("--rounds", type=int, default=1, help="how many seeds to go through")
     command.add_argument("-v", "--verbose", action="store_true", help="show TensorFlow's errors")
     command.set_defaults(action=_oracle)
+
+    command = commands.add_parser("bench", help="time Rillet and libtensorflow side by side")
+    command.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(models.ALL))
+    command.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    command.add_argument("--rounds", type=int, default=4, help="how many turns each runtime takes")
+    command.add_argument("--seconds", type=float, default=0.8, help="how long each turn is timed")
+    command.set_defaults(action=_bench)
 
     args = parser.parse_args()
     try:

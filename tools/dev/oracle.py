@@ -23,9 +23,13 @@ _VARIABLES = {
 }
 
 
+def run_python(*arguments: str | Path) -> None:
+    ORACLE.run("python", *arguments, extra=_VARIABLES)
+
+
 def run_module(module: str, *arguments: str | Path) -> None:
     """Runs a module of tools/oracle in TensorFlow's environment."""
-    ORACLE.run("python", "-m", f"tools.oracle.{module}", *arguments, extra=_VARIABLES)
+    run_python("-m", f"tools.oracle.{module}", *arguments)
 
 
 def chosen(names: Sequence[str], known: Sequence[str]) -> Sequence[str]:

@@ -17,6 +17,8 @@ from tools.oracle.arrays import Array, to_array
 from tools.oracle.execute import PLAIN_CONFIG
 
 v1 = tf.compat.v1
+# Sessions are what the C API runs, so the notices that they are deprecated say nothing new.
+tf.get_logger().setLevel("ERROR")
 
 
 def input_name(index: int) -> str:
