@@ -13,6 +13,7 @@ from tools.dev.build import build, install
 from tools.dev.demo import demo
 from tools.dev.environment import BUILD
 from tools.dev.lint import lint
+from tools.dev.sweep import sweep
 from tools.dev.test import test
 
 
@@ -21,6 +22,8 @@ def _oracle(args: argparse.Namespace) -> None:
         oracle.update(args.names, args.verbose)
     elif args.script:
         oracle.run_python(args.script.resolve())
+    elif args.sweep:
+        sweep(args.names)
     elif args.models:
         models.compare(args.names)
     else:
@@ -61,10 +64,11 @@ def main() -> int:
     command.set_defaults(action=lambda args: BUILD.run(*args.words))
 
     command = commands.add_parser("oracle", help="compare with real TensorFlow on fresh cases")
-    command.add_argument("names", nargs="*", help="which families (files in tests/ops) or models")
+    command.add_argument("names", nargs="*", help="which families (in tests/ops), models or groups")
     mode = command.add_mutually_exclusive_group()
     mode.add_argument("--update", action="store_true", help="rewrite the committed fixtures")
     mode.add_argument("--models", action="store_true", help="check the benchmark's models")
+    mode.add_argument("--sweep", action="store_true", help="check the groups in tests/sweep")
     mode.add_argument("--script", type=Path, help="run a Python file that needs TensorFlow")
     command.add_argument("--seed", type=int, default=random.randrange(1, 10**6))
     command.add_argument("--rounds", type=int, default=1, help="how many seeds to go through")

@@ -1,0 +1,119 @@
+"""sweep.py FOLDER GROUP... exports the entries of tests/sweep/GROUP.py as cases for tests/models.
+
+An entry is a function that writes one case into the folder that it is given. `layer` and
+`function` make them from inputs: functions of a generator and a batch size that give an array.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tools.oracle.arrays import Array, Random, to_array
+from tools.oracle.keras_weights import fit_batch_norms, randomize
+from tools.oracle.model_case import input_name, make_case, write_case
+
+Input = Callable[[Random, int], Array]
+Entry = Callable[[Path], None]
+
+_BATCHES = (1, 2, 5)
+_RTOL, _ATOL = 1e-4, 1e-5
+
+
+def numbers(*shape: int, dtype: Any = np.float32, low: float = -1, high: float = 1) -> Input:
+    return lambda t, batch: t.array((batch, *shape), dtype, low, high)
+
+
+def integers(*shape: int, high: int = 5, dtype: Any = np.int32) -> Input:
+    return numbers(*shape, dtype=dtype, low=0, high=high)
+
+
+def picks(options: Sequence[Any], *shape: int) -> Input:
+    return lambda t, batch: t.rng.choice(to_array(options), (batch, *shape))
+
+
+def _draw(inputs: Sequence[Input]) -> list[list[Array]]:
+    t = Random(np.random.default_rng(1))
+    return [[draw(t, batch) for draw in inputs] for batch in _BATCHES]
+
+
+def _specs(arrays: Sequence[Array]) -> list[Any]:
+    return [
+        tf.TensorSpec((None, *array.shape[1:]), tf.as_dtype(array.dtype), input_name(index))
+        for index, array in enumerate(arrays)
+    ]
+
+
+def layer(build: Callable[..., Any], *inputs: Input) -> Entry:
+    """`build` makes Keras layers, and applies them to its arguments."""
+
+    def write(folder: Path) -> None:
+        keras.utils.set_random_seed(1)
+        runs = _draw(inputs)
+        sources = [
+            keras.Input(s.shape[1:], dtype=s.dtype.name, name=s.name) for s in _specs(runs[0])
+        ]
+        single = len(sources) == 1
+        model = keras.Model(sources[0] if single else sources, build(*sources))
+        randomize(model, np.random.default_rng(1))
+        fit_batch_norms(model, runs[-1][0] if single else runs[-1])
+        model.export(folder / "model", verbose=False)
+        write_case(folder, runs, _RTOL, _ATOL)
+
+    return write
+
+
+def function(
+    compute: Callable[..., Any], *inputs: Input, state: Callable[[], Any] | None = None
+) -> Entry:
+    """`compute` takes tensors, after what `state` makes (a table, say) if that is given."""
+
+    def write(folder: Path) -> None:
+        runs = _draw(inputs)
+        module = tf.Module()
+        module.state = [] if state is None else [state()]
+
+        @tf.function(input_signature=_specs(runs[0]), autograph=False)  # type: ignore[untyped-decorator]
+        def serve(*tensors: Any) -> dict[str, Any]:
+            results = tf.nest.flatten(compute(*module.state, *tensors), expand_composites=True)
+            return {f"output{index}": result for index, result in enumerate(results)}
+
+        tf.saved_model.save(module, str(folder / "model"), serve)
+        write_case(folder, runs, _RTOL, _ATOL)
+
+    return write
+
+
+def _briefly(entry: Entry) -> Entry:
+    """Works inside the case's folder, and reports a failure in a line, not a traceback."""
+
+    def write(folder: Path) -> None:
+        try:
+            with contextlib.chdir(folder):
+                entry(folder)
+        except Exception as error:
+            sys.exit(f"{folder.name}: {type(error).__name__}: {' '.join(str(error).split())[:400]}")
+
+    return write
+
+
+def main() -> None:
+    for group in sys.argv[2:]:
+        entries = importlib.import_module(f"tests.sweep.{group}").ENTRIES
+        folder = Path(sys.argv[1]) / group
+        print(f"Exporting {group}: {len(entries)} entries", flush=True)
+        for name, entry in entries.items():
+            make_case(folder / name, _briefly(entry))
+        (folder / "names.txt").write_text("\n".join(entries))
+
+
+if __name__ == "__main__":
+    main()
