@@ -78,11 +78,6 @@ Kernel Inplace(PrepareContext& c, Combine how) {
   });
 }
 
-template <Kernel (*kPrepare)(PrepareContext&, Combine), Combine kHow>
-Kernel With(PrepareContext& c) {
-  return kPrepare(c, kHow);
-}
-
 constexpr const char* kScatter = "tensor: T, indices: Tindices, updates: T -> output: T";
 constexpr const char* kScatterAttrs = "T: type; Tindices: type; bad_indices_policy: string = ''";
 constexpr const char* kInplace = "x: T, i: int32, v: T -> y: T";

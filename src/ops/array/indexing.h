@@ -49,4 +49,10 @@ Indexing ScatterNdIndexing(const Shape& target, const Shape& indices, const Shap
 // From the attribute `bad_indices_policy`.
 bool SkipsBadIndices(const PrepareContext& c);
 
+// The Prepare of one op in a family whose members differ only in how they combine.
+template <Kernel (*kPrepare)(PrepareContext&, cpu::Combine), cpu::Combine kHow>
+Kernel With(PrepareContext& c) {
+  return kPrepare(c, kHow);
+}
+
 }  // namespace rillet

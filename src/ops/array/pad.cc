@@ -1,7 +1,7 @@
 // Padding with a constant, or with the input's mirror image.
 #include "cpu/combine.h"
 #include "ops/array/box_copy.h"
-#include "ops/array/margins.h"
+#include "ops/array/dims.h"
 
 namespace rillet {
 namespace {

@@ -1,6 +1,6 @@
 // Ops that put a tensor's elements in another order.
 #include "ops/array/box_copy.h"
-#include "ops/op_support.h"
+#include "ops/array/dims.h"
 
 namespace rillet {
 namespace {
@@ -163,12 +163,6 @@ struct BlockedImage {
   int64_t width;
   int64_t depth;
 };
-
-int64_t DivideDim(int64_t dim, int64_t divisor, std::string_view what) {
-  if (dim < 0) return kUnknownDim;
-  Require(dim % divisor == 0, what, " ", dim, " is not a multiple of ", divisor);
-  return dim / divisor;
-}
 
 Kernel PrepareDepthToSpace(PrepareContext& c) {
   BlockedImage image(c);

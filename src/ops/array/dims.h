@@ -1,8 +1,15 @@
+// Dimensions that are divided into blocks, padded or cropped. Unknown ones stay unknown.
 #pragma once
 
 #include "ops/op_support.h"
 
 namespace rillet {
+
+inline int64_t DivideDim(int64_t dim, int64_t divisor, std::string_view what) {
+  if (dim < 0) return kUnknownDim;
+  Require(dim % divisor == 0, what, " ", dim, " is not a multiple of ", divisor);
+  return dim / divisor;
+}
 
 // How much is added to, or cut from, both ends of each axis.
 struct Margins {
