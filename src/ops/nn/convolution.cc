@@ -221,10 +221,9 @@ const OpRegistration kOps = {
     {"DepthwiseConv2dNativeBackpropFilter", kToFilter, kDepthwiseAttrs,
      PrepareFilterGradient<kDepthwise>, kTraits},
 
-    // `args` is counted by num_args, because older graphs have no TArgs.
     {"_FusedConv2D",
-     "input: T, filter: T, args: num_args*T, host_args: num_host_args*float32 -> output: T",
-     "T: type; TArgs: list(type) = []; num_args: int; num_host_args: int = 0; strides: list(int); "
+     "input: T, filter: T, args: TArgs, host_args: num_host_args*float32 -> output: T",
+     "T: type; TArgs: list(type); num_args: int; num_host_args: int = 0; strides: list(int); "
      "padding: string; explicit_paddings: list(int) = []; data_format: string = 'NHWC'; "
      "filter_format: string = 'HWIO'; dilations: list(int) = [1,1,1,1]; "
      "use_cudnn_on_gpu: bool = true; fused_ops: list(string) = []; epsilon: float = 0.0001; "
