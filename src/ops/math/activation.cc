@@ -35,10 +35,8 @@ constexpr auto kSoftsignGrad = [](auto dy, auto x) {
   return dy / ((std::abs(x) + 1) * (std::abs(x) + 1));
 };
 
-constexpr auto kSigmoidGrad = []<class T>(T y, T dy) {
-  return dy * Conjugate(y) * (T(1) - Conjugate(y));
-};
-constexpr auto kTanhGrad = []<class T>(T y, T dy) { return dy * (T(1) - Conjugate(y * y)); };
+constexpr auto kSigmoidGrad = []<class T>(T y, T dy) { return dy * y * (T(1) - y); };
+constexpr auto kTanhGrad = []<class T>(T y, T dy) { return dy * (T(1) - y * y); };
 constexpr auto kSqrtGrad = []<class T>(T y, T dy) { return T(0.5) * dy / Conjugate(y); };
 constexpr auto kRsqrtGrad = []<class T>(T y, T dy) {
   return T(-0.5) * (dy * Conjugate(y)) * Conjugate(y * y);

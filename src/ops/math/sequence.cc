@@ -35,7 +35,13 @@ Kernel PrepareRange(PrepareContext& c) {
     c.SetShape(0, {RangeSize(start, c.value(1).scalar<T>(), delta)});
     return [start, delta](RunContext& r) {
       const std::span<T> y = r.output(0).values<T>();
-      for (size_t i = 0; i < y.size(); ++i) y[i] = start + static_cast<T>(i) * delta;
+      for (size_t i = 0; i < y.size(); ++i) {
+        if constexpr (std::is_integral_v<T>) {
+          y[i] = start + static_cast<T>(i) * delta;
+        } else {
+          y[i] = std::fma(static_cast<T>(i), delta, start);
+        }
+      }
     };
   });
 }
@@ -67,7 +73,8 @@ struct LogSumExpFold {
   template <class T>
   static T Step(T total, T x) {
     const T larger = Larger(total, x);
-    return std::isinf(larger) ? larger : larger + std::log1p(std::exp(Smaller(total, x) - larger));
+    return larger == Least<T>() ? larger
+                                : larger + std::log1p(std::exp(Smaller(total, x) - larger));
   }
 };
 
