@@ -83,6 +83,15 @@ void Extractor::Copy(Node* root) {
       });
 }
 
+Graph Extractor::Reordered(const Graph& graph) {
+  Extractor extractor;
+  for (const auto& node : graph.nodes()) extractor.Copy(node.get());
+  Graph copy = extractor.Finish(graph.results, graph.targets);
+  for (const Node* arg : graph.args) copy.args.push_back(extractor.nodes_.at(arg));
+  copy.Prune();
+  return copy;
+}
+
 Graph Extractor::Finish(std::span<const Value> results, std::span<Node* const> targets) {
   const auto copy_results = [&](bool reads) {
     for (const Value& result : results) {

@@ -30,6 +30,10 @@ class Extractor {
 
   Graph Finish(std::span<const Value> results, std::span<Node* const> targets);
 
+  // A copy of a whole graph without its unused nodes. The order stays, except that nodes which were
+  // appended out of order come just before their first user.
+  static Graph Reordered(const Graph& graph);
+
  private:
   void Copy(Node* root);
   Value Find(Value from) const;

@@ -1,0 +1,1 @@
+rillet_test(base rillet_graph)

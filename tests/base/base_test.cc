@@ -1,0 +1,85 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "base/error.h"
+#include "base/shape_rules.h"
+#include "base/thread_pool.h"
+#include "graph/run_control.h"
+
+namespace rillet {
+namespace {
+
+TEST(ThreadPool, CoversEveryItemOnceForConcurrentAndNestedCallers) {
+  ThreadPool pool(3);
+  const auto call = [&] {
+    for (int64_t count = 0; count < 200; ++count) {
+      std::vector<int> visits(count);
+      pool.ParallelFor(count, 1e5, [&](int64_t begin, int64_t end) {
+        pool.Run(static_cast<int>(end - begin), [&](int item) { ++visits[begin + item]; });
+      });
+      EXPECT_EQ(visits, std::vector<int>(count, 1));
+    }
+  };
+  const std::jthread other(call);
+  call();
+}
+
+TEST(ThreadPool, ThrowsTheLowestTasksErrorAndCarriesOn) {
+  ThreadPool pool(2);
+  const Status status =
+      Guard([&] { pool.Run(9, [](int task) { Require(task < 4, "task ", task); }); });
+  EXPECT_EQ(status.message(), "task 4");
+  std::atomic<int> sum = 0;
+  pool.Run(4, [&](int task) { sum += task; });
+  EXPECT_EQ(sum, 6);
+}
+
+TEST(Shapes, BroadcastWithUnknownDimensions) {
+  EXPECT_EQ(BroadcastShapes({-1, 1, -1, 4}, {-1, 3, -1}), (Shape{-1, -1, 3, 4}));
+  EXPECT_EQ(BroadcastShapes({1}, {0}), Shape{0});
+  EXPECT_THROW(BroadcastShapes({2}, {3}), Error);
+}
+
+TEST(Tensors, PastTheLimitsAreRefused) {
+  const int64_t huge = int64_t{1} << 32;
+  EXPECT_THROW(Tensor(DType::kFloat32, {0, huge, huge}), Error);
+  EXPECT_THROW(Tensor(DType::kFloat32, {-1}), Error);
+  EXPECT_THROW(Shape::Filled(kMaxRank + 1, 1), Error);
+  EXPECT_EQ(Guard([&] { return Tensor(DType::kFloat32, {huge, 1024}); }).status().code(),
+            Code::kResourceExhausted);
+  EXPECT_THROW(Tensor(DType::kFloat32, {4}).View({3}, 2), Error);
+}
+
+TEST(FileAccess, StaysInsideAllowedFoldersAndFedPaths) {
+  namespace fs = std::filesystem;
+  const std::string root = testing::TempDir() + "rillet-access-" + std::to_string(getpid());
+  fs::create_directories(root + "/model");
+  std::ofstream(root + "/secret") << "text";
+  fs::create_symlink(root + "/secret", root + "/model/link");
+  fs::create_symlink(root + "/absent", root + "/saved.dangling");
+  const FilePolicy policy = {.readable_folders = {root + "/model"}};
+  const Tensor fed = Tensor::Scalar(root + "/saved");
+  RunControl control;
+  control.files = &policy;
+  control.feeds = {&fed, 1};
+  const auto allows = [&](const char* path, RunControl::Access access) {
+    return Guard([&] { control.RequireAccess(root + path, access); }).ok();
+  };
+  using enum RunControl::Access;
+  EXPECT_TRUE(allows("/model/assets/words", kRead));
+  EXPECT_TRUE(allows("/saved.index", kWrite));
+  EXPECT_TRUE(allows("/saved_temp/part", kWrite));
+  EXPECT_FALSE(allows("/model/new", kWrite));
+  EXPECT_FALSE(allows("/saved.dangling", kWrite));
+  for (const char* path : {"/secret", "/model/../secret", "/model/link", "/model2/x",
+                           "/saved/../secret", "/model/none/../link"}) {
+    EXPECT_FALSE(allows(path, kRead)) << path;
+  }
+  fs::remove_all(root);
+}
+
+}  // namespace
+}  // namespace rillet

@@ -1,0 +1,71 @@
+// What a warm run allocates must not depend on how many steps or iterations it has.
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "tests/graphs/graph_builder.h"
+
+namespace {
+// Every tensor that owns memory is counted too, through its reference count.
+std::atomic<int64_t> allocations = 0;
+}  // namespace
+
+void* operator new(size_t bytes) {
+  ++allocations;
+  if (void* memory = std::malloc(bytes)) return memory;
+  throw std::bad_alloc();
+}
+void operator delete(void* memory) noexcept { std::free(memory); }
+void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
+namespace rillet {
+namespace {
+
+int64_t WarmAllocations(Session& session, const Request& request,
+                        const std::vector<Tensor>& feeds) {
+  const std::shared_ptr<Callable> callable = session.Find(request);
+  std::vector<Tensor> fetches(request.fetches.size());
+  callable->Run(feeds, fetches, {});
+  const int64_t before = allocations;
+  callable->Run(feeds, fetches, {});
+  return allocations - before;
+}
+
+int64_t AllocationsOfBlocks(int blocks, bool optimize) {
+  GraphBuilder g;
+  const std::string input = g.Input();
+  const std::string weights = g.Constant(RandomTensor({16, 16}));
+  const std::string zero = g.Constant(Tensor::Scalar(0));
+  const std::string swap = g.Constant(Tensor::Of<int32_t>({2}, {1, 0}));
+  const std::string shape = g.Constant(Tensor::Of<int32_t>({2}, {2, 16}));
+  std::string x = input;
+  for (int block = 0; block < blocks; ++block) {
+    const std::string dense = g.Op("Relu", {g.Op("MatMul", {x, weights})});
+    const std::string centred = g.Op("Sub", {dense, g.Op("Mean", {dense, zero})});
+    const std::string mixed = g.Op("Reshape", {g.Op("Transpose", {centred, swap}), shape});
+    x = g.Op("Softmax", {g.Op("Mul", {mixed, x})});
+  }
+  return WarmAllocations(*g.Open(1, optimize), {{input}, {x}}, {RandomTensor({2, 16})});
+}
+
+TEST(WarmRun, AllocatesOnlyItsFetch) {
+  EXPECT_EQ(AllocationsOfBlocks(1, true), 1);
+  EXPECT_EQ(AllocationsOfBlocks(100, true), 1);
+}
+
+TEST(WarmRun, IsCountedWhenItDoesAllocate) { EXPECT_GT(AllocationsOfBlocks(100, false), 400); }
+
+TEST(WarmRun, OfALoopAllocatesNothingPerIteration) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string count = g.Input(DType::kInt32);
+  const Request request = {{x, count}, {g.Loop("AddV2", x, x, count)}};
+  const auto session = g.Open();
+  EXPECT_EQ(WarmAllocations(*session, request, {RandomTensor({8}), Tensor::Scalar(1000)}),
+            WarmAllocations(*session, request, {RandomTensor({8}), Tensor::Scalar(10)}));
+}
+
+}  // namespace
+}  // namespace rillet

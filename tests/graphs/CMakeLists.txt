@@ -1,0 +1,3 @@
+add_library(rillet_test_graphs STATIC graph_builder.cc)
+target_compile_options(rillet_test_graphs PRIVATE -O0)
+target_link_libraries(rillet_test_graphs PUBLIC rillet_session rillet_test_support)

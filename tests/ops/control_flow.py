@@ -1,0 +1,227 @@
+"""Loops and branches in both of TensorFlow's forms, raw v1 frames, refs and function calls."""
+
+import numpy as np
+import tensorflow as tf
+
+from tools.oracle.cases import cases, v1
+
+raw = tf.raw_ops
+
+
+def in_both_forms(t, build, *inputs):
+    for v1_control_flow in (False, True):
+        t.graph(build, *inputs, v1_control_flow=v1_control_flow)
+
+
+@cases
+def branches(t):
+    def simple(x, p):
+        return tf.cond(p, lambda: (x * 2, tf.constant(1)), lambda: (x[:1] - 1, tf.constant(2)))
+
+    def nested(x, p):
+        return tf.cond(
+            p, lambda: tf.cond(tf.reduce_sum(x) > 0, lambda: x + 1, lambda: -x), lambda: x
+        )
+
+    def failure_not_taken(x, p):
+        return tf.cond(p, lambda: tf.reshape(x, [7]), lambda: x)
+
+    for build in (simple, nested, failure_not_taken):
+        for p in (False, True):
+            in_both_forms(t, build, t.array([3]), p)
+    for index in (-1, 0, 1, 2, 9):
+        branches = lambda x: [lambda: x, lambda: x * x, lambda: x + 5]
+        in_both_forms(t, lambda x, i: tf.switch_case(i, branches(x)), t.array([2]), index)
+    for condition in (0, 3, 0.0, "", "text", np.zeros([0], np.float32), [0]):
+        t.graph(if_on_anything, condition, t.array([2]))
+
+
+def if_on_anything(condition, x):
+    spec = tf.TensorSpec(None)
+    then = tf.function(lambda y: y + 1).get_concrete_function(spec)
+    otherwise = tf.function(lambda y: y - 1).get_concrete_function(spec)
+    return raw.If(
+        cond=condition, input=[x], Tout=[tf.float32], then_branch=then, else_branch=otherwise
+    )
+
+
+@cases
+def loops(t):
+    def counted(x, n):
+        return tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, y * 0.5 + x), (0, x))
+
+    def swapping(x, n):
+        body = lambda i, a, b, same: (i + 1, b, a + same, same)
+        return tf.while_loop(lambda i, *_: i < n, body, (0, x, x * 2, x))
+
+    def growing(x, n):
+        return tf.while_loop(
+            lambda i, y: i < n,
+            lambda i, y: (i + 1, tf.concat([y, tf.cast(tf.shape(y), tf.float32)], 0)),
+            (0, x),
+            shape_invariants=(tf.TensorShape([]), tf.TensorShape(None)),
+        )
+
+    def nested(x, n):
+        def outer(i, y):
+            return i + 1, tf.while_loop(lambda j, z: j < i, lambda j, z: (j + 1, z + x), (0, y))[1]
+
+        return tf.while_loop(lambda i, y: i < n, outer, (0, x))
+
+    def branching(x, n):
+        body = lambda i, y: (i + 1, tf.cond(i % 2 < 1, lambda: y + x, lambda: y * 2))
+        return tf.while_loop(lambda i, y: i < n, body, (0, x))
+
+    def inside_branch(x, n):
+        return tf.cond(n > 2, lambda: counted(x, n)[1], lambda: -x)
+
+    def constant_result(x, n):
+        return tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, tf.ones([3])), (0, x))
+
+    def calling(x, n):
+        step = tf.function(lambda y: (y + 1, tf.constant(1)))
+
+        def body(i, y):
+            z, one = step(y)
+            return i + one, z
+
+        return tf.while_loop(lambda i, y: i < n, body, (0, x))
+
+    def scanning(x, n):
+        return tf.scan(lambda total, row: total * 0.5 + row, tf.tile(x[None], [n + 1, 1]))
+
+    def differentiated(x, n):
+        y = tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 1, tf.tanh(y) * x), (0, x))[1]
+        return tf.gradients(y, x)
+
+    builds = [counted, swapping, growing, nested, branching, inside_branch, constant_result]
+    for build in [*builds, calling, scanning, differentiated]:
+        for n in (0, 4):
+            in_both_forms(t, build, t.array([3]), n)
+
+
+@cases
+def effects_in_loops(t):
+    for v1_control_flow in (False, True):
+        for resource in (False, True) if v1_control_flow else (True,):
+            with t.session(v1_control_flow=v1_control_flow) as s:
+                n = s.input(np.int32)
+                tests, passes, weight = (v1.Variable(x, use_resource=resource) for x in (0, 0, 3))
+
+                def condition(i, tests=tests, n=n):
+                    with tf.control_dependencies([v1.assign_add(tests, tf.ones_like(i))]):
+                        return tf.identity(i) < n
+
+                def body(i, passes=passes, weight=weight):
+                    with tf.control_dependencies([v1.assign_add(passes, i * weight)]):
+                        return tf.identity(i) + 1
+
+                loop = tf.while_loop(condition, body, [0], parallel_iterations=1)
+                s.initialize()
+                for count in (3, 0, 2):
+                    s.run(loop, {n: count})
+                    s.run([tests, passes])
+                    s.run(v1.assign_add(weight, 1))
+
+
+@cases
+def deadness(t):
+    def crosses_control_edges(x, p):
+        off, on = raw.Switch(data=x, pred=p)
+        with tf.control_dependencies([tf.identity(on)]):
+            one = tf.constant(1.0)
+        return raw.Merge(inputs=[one, off])
+
+    def fetched(x, p):
+        return raw.Switch(data=x, pred=p)[1] + 1
+
+    def merge_of_dead_inputs(x, p):
+        off, on = raw.Switch(data=x, pred=p)
+        inner = raw.Merge(inputs=[on + 1, raw.Switch(data=on, pred=p)[0]])[0]
+        return raw.Merge(inputs=[inner, off])
+
+    def trigger_is_never_dead(x, p):
+        with tf.control_dependencies([tf.identity(raw.Switch(data=x, pred=p)[1])]):
+            trigger = raw.ControlTrigger()
+        with tf.control_dependencies([trigger]):
+            return x + 1
+
+    def shape_of_dead_value(x, p):
+        off, on = raw.Switch(data=x, pred=p)
+        return raw.Merge(inputs=[tf.shape(on), tf.shape(off) * 2])
+
+    builds = [crosses_control_edges, fetched, merge_of_dead_inputs, trigger_is_never_dead]
+    for build in [*builds, shape_of_dead_value]:
+        for p in (False, True):
+            t.graph(build, t.array([2]), p, v1_control_flow=True)
+
+
+@cases
+def frame_without_a_loop_condition(t):
+    """A dead NextIteration ends the loop, and constant Enters reach every iteration."""
+
+    def build(x, limit):
+        start = raw.Enter(data=x, frame_name="f")
+        bound = raw.Enter(data=limit, frame_name="f", is_constant=True)
+        merged = raw.Merge(inputs=[start, start])[0]
+        done, going = raw.Switch(data=merged, pred=merged < bound)
+        merged.op._update_input(1, raw.NextIteration(data=going + going))
+        return raw.Exit(data=done)
+
+    for limit in (0, 100):
+        t.graph(build, 3, limit, v1_control_flow=True)
+
+
+@cases
+def refs_are_read_by_their_consumers(t):
+    with t.session(v1_control_flow=True) as s:
+        step = s.input(np.float32)
+        p = s.input(np.bool_)
+        variable = v1.Variable(t.array([2]), use_resource=False)
+        with tf.control_dependencies([v1.assign_add(variable, step)]):
+            after = variable * 1.0
+        maybe = tf.cond(p, lambda: v1.assign(variable, step) * 1.0, lambda: variable + 1)
+        s.run(variable)
+        s.initialize()
+        s.run(after, {step: t.array([2])})
+        for taken in (False, True, False):
+            s.run(maybe, {step: t.array([2]), p: taken})
+            s.run(variable * 2)
+        s.run(variable * 2, {variable: t.array([2])})
+
+
+@cases
+def folded_weights_never_go_stale(t):
+    with t.session() as s:
+        x, value = s.input(), s.input()
+        weights = tf.Variable(t.array([4, 3]))
+        y = tf.nn.relu(tf.matmul(x, weights * 2) + 1)
+        assign = weights.assign(value, read_value=False)
+        s.initialize()
+        for batch in (1, 2, 1, 1, 3):
+            s.run(y, {x: t.array([batch, 4])})
+            s.run(assign, {value: t.array([4, 3])})
+
+
+@cases
+def calls(t):
+    inner = tf.function(lambda a, b: (a * b, a, tf.constant(7)))
+    outer = tf.function(lambda a: inner(a, inner(a, a)[0]))
+    t.graph(outer, t.array([3]))
+    t.graph(lambda x: tf.function(lambda a: tf.math.top_k(a, 2)[::-1])(x), t.array([4]))
+    with t.session() as s:
+        x = s.input()
+        total = tf.Variable(1.0)
+
+        @tf.function
+        def update(step):
+            before = total.read_value()
+            total.assign_add(step)
+            total.assign(total * 2)
+            return before
+
+        result = update(x)
+        s.initialize()
+        s.run(result, {x: 2.0})
+        s.run(result.op, {x: 3.0})
+        s.run(total)

@@ -1,0 +1,123 @@
+"""Graphs that the optimiser rewrites or lays out specially, and random ones."""
+
+import numpy as np
+import tensorflow as tf
+
+from tools.oracle.cases import cases
+
+ACTIVATIONS = [
+    tf.identity,
+    tf.nn.relu,
+    tf.nn.relu6,
+    tf.nn.elu,
+    tf.sigmoid,
+    tf.tanh,
+    tf.nn.silu,
+    tf.nn.gelu,
+    lambda x: tf.nn.gelu(x, approximate=True),
+    lambda x: tf.nn.leaky_relu(x, 0.3),
+    lambda x: x * tf.nn.relu6(x + 3) / 6,
+    lambda x: 0.5 * x * (1 + tf.math.erf(x / 2**0.5)),
+    # Near misses, which must stay as they are.
+    lambda x: x * tf.sigmoid(1.702 * x),
+    lambda x: x * tf.nn.relu6(x + 3) / 5,
+    lambda x: tf.nn.relu(x) + x,
+]
+
+
+def tail(t, y, channels, residual):
+    """A random run of what may follow a product."""
+    vector = lambda low=-1: t.array([channels], low=low, high=2)
+    steps = [
+        lambda y: tf.nn.bias_add(y, vector()),
+        lambda y: y * vector(),
+        lambda y: vector() - y,
+        lambda y: y - vector(),
+        lambda y: y / vector(0.5),
+        lambda y: vector(0.5) / (y * y + 1),
+        lambda y: y + 0.25,
+        lambda y: residual + y,
+        lambda y: y + t.array([*y.shape[1:-1], 1]),
+        lambda y: tf.nn.batch_normalization(y, vector(), vector(0.5), vector(), vector(), 1e-3),
+    ]
+    if y.shape.rank == 4:
+        norm = tf.compat.v1.nn.fused_batch_norm
+        steps.append(
+            lambda y: norm(y, vector(), vector(), vector(), vector(0.5), is_training=False)[0]
+        )
+    for _ in range(t.integer(0, 3)):
+        y = t.choice(steps)(y)
+    return y
+
+
+@cases
+def epilogues(t):
+    def conv(x):
+        padded = tf.pad(x, [[0, 0], [t.integer(0, 3), 1], [0, t.integer(0, 2)], [0, 0]])
+        return tf.nn.conv2d(padded, t.array([3, 3, 3, 5]), t.integer(1, 2), "VALID")
+
+    products = [
+        conv,
+        lambda x: tf.nn.depthwise_conv2d(x, t.array([3, 3, 3, 2]), [1] * 4, "SAME"),
+        lambda x: tf.nn.conv1d(x[0], t.array([2, 3, 4]), 1, "SAME"),
+        lambda x: tf.matmul(x[0, 0], t.array([5, 3]), transpose_b=True),
+        lambda x: tf.matmul(x, t.array([3, 6])),
+        lambda x: tf.einsum("abcd,cde->abe", x, t.array([4, 3, 5])),
+        lambda x: tf.einsum("...c,dec->...de", x[0], t.array([2, 3, 3])),
+    ]
+    for activation in ACTIVATIONS * 3:
+
+        def build(x, activation=activation):
+            y = t.choice(products)(x)
+            residual = tf.fill(y.shape, x[0, 0, 0, 0]) * t.array(y.shape.as_list())
+            z = tail(t, y, y.shape[-1], residual)
+            return [activation(z), *t.choice([[], [], [y], [z]])]
+
+        t.graph(build, t.array([1, 4, 4, 3]), static=True, rtol=1e-4, atol=1e-4)
+
+
+@cases
+def two_products_meet(t):
+    def build(x):
+        a, b = (tf.nn.conv2d(x, t.array([1, 1, 3, 4]), 1, "SAME") + t.array([4]) for _ in "ab")
+        return t.choice([tf.nn.relu(a + b), a + b, a + a, tf.reshape(a + b, [-1])])
+
+    for _ in range(6):
+        t.graph(build, t.array([2, 3, 3, 3]), static=True)
+
+
+@cases
+def random_graphs(t):
+    """Views, steps in place and concatenations share memory, and must never clash."""
+    rows = lambda x: tf.reshape(x, [2, 16])
+    moves = [
+        lambda a, b: a + b,
+        lambda a, b: tf.tanh(a * b),
+        lambda a, b: -a,
+        lambda a, b: a * a - b[0],
+        lambda a, b: a - a[1:],
+        lambda a, b: a + a[0, 0],
+        lambda a, b: tf.concat([a[:1] * 2, -b[1:]], 0),
+        lambda a, b: tf.concat([a, b], 0)[1:3],
+        lambda a, b: tf.abs(tf.concat([a, b, a + 1], 0))[::3],
+        lambda a, b: tf.concat([tf.concat([a + 1, -b], 0), tf.sin(a)], 0)[3:5],
+        lambda a, b: rows(tf.transpose(a)),
+        lambda a, b: tf.nn.softmax(a),
+        lambda a, b: tf.matmul(a, t.array([16, 16]) / 8) + b,
+        lambda a, b: tf.stack(tf.unstack(a)[::-1]),
+        lambda a, b: rows(tf.boolean_mask(tf.reshape(a, [-1]), tf.reshape(b, [-1]) < np.inf)),
+        lambda a, b: tf.cond(a[0, 0] > 1e-3 * np.pi, lambda: a, lambda: b + 1),
+        lambda a, b: tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y / 2 + b), (0, a))[1],
+        lambda a, b: tf.function(lambda y: tf.identity(y))(a),
+    ]
+
+    def build(*inputs):
+        values = list(inputs)
+        for _ in range(14):
+            values.append(t.choice(moves)(t.choice(values[-3:]), t.choice(values)))
+        return [values[-1], t.choice(values), t.choice(values)]
+
+    for index in range(24):
+        inputs = t.array([2, 16]), t.array([2, 16])
+        options = {"rtol": 1e-4, "atol": 1e-4, "v1_control_flow": index % 2 == 0}
+        t.graph(build, *inputs, static=True, **options)

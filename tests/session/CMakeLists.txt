@@ -1,0 +1,1 @@
+rillet_test(session rillet_test_graphs)
