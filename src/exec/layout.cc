@@ -40,8 +40,11 @@ class Planner {
         ends_(slots.size()),
         places_(slots.size()) {}
 
-  Layout Run(std::span<const int> escaping) {
-    for (int slot : escaping) escapes_[slot] = true;
+  Layout Run(std::span<const int> results, ResultUse use) {
+    for (int slot : results) {
+      escapes_[slot] = use == ResultUse::kTaken;
+      ends_[slot] = std::ssize(steps_) + 1;
+    }
     FindLives();
     std::vector<int> scratch(steps_.size(), -1);
     for (int time = 0; std::cmp_less(time, steps_.size()); ++time) {
@@ -209,8 +212,9 @@ class Planner {
 
 }  // namespace
 
-Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> escaping) {
-  return Planner(steps, slots).Run(escaping);
+Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> results,
+              ResultUse use) {
+  return Planner(steps, slots).Run(results, use);
 }
 
 }  // namespace rillet

@@ -16,7 +16,8 @@ struct Layout {
 // Moves into the arena every transient slot whose shape is fixed and whose value cannot outlast
 // the run, and gives each step its scratch. Views share their input's place, elementwise steps
 // overwrite inputs that end there, and the inputs of a concatenation are laid out inside its
-// output, which leaves its step with no kernel. `escaping` lists the results.
-Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> escaping);
+// output, which leaves its step with no kernel.
+Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> results,
+              ResultUse use);
 
 }  // namespace rillet

@@ -22,7 +22,7 @@ class PlanBuilder {
         control_slots_(graph_.nodes().size(), -1),
         may_be_dead_(graph_.nodes().size()) {}
 
-  void Build(bool use_arena) {
+  void Build(bool use_arena, ResultUse use) {
     for (const auto& node : graph_.nodes()) AddNode(*node);
     std::vector<int> results;
     results.reserve(graph_.results.size());
@@ -30,7 +30,7 @@ class PlanBuilder {
     for (const Node* arg : graph_.args) plan_.arg_slots_.push_back(first_slots_[arg->id]);
 
     if (use_arena) {
-      Layout layout = LayOut(steps_, slots_, results);
+      Layout layout = LayOut(steps_, slots_, results, use);
       plan_.buffers_ = std::move(layout.buffers);
       plan_.arena_bytes_ = layout.bytes;
     } else {
@@ -193,9 +193,9 @@ class PlanBuilder {
   std::vector<bool> may_be_dead_;
 };
 
-Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena)
+Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena, ResultUse use)
     : graph_(std::move(graph)), host_(host) {
-  PlanBuilder(*this).Build(use_arena);
+  PlanBuilder(*this).Build(use_arena, use);
 }
 
 Plan::~Plan() = default;
@@ -221,8 +221,9 @@ void Plan::GiveBack::operator()(Frame* frame) const {
   plan.idle_.emplace_back(frame);
 }
 
-std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph) const {
-  return std::make_shared<Plan>(std::move(graph), host_, use_arena_);
+std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph,
+                                                    ResultUse use) const {
+  return std::make_shared<Plan>(std::move(graph), host_, use_arena_, use);
 }
 
 }  // namespace rillet

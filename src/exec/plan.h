@@ -58,6 +58,9 @@ struct Step {
   std::vector<int> host_inputs;
 };
 
+// Results that are only inspected, and not taken, may stay in the arena.
+enum class ResultUse { kTaken, kInspected };
+
 // Makes plans, for a request's graph and for the regions inside it.
 class RegionCompiler {
  public:
@@ -66,7 +69,8 @@ class RegionCompiler {
   RegionCompiler(const RegionCompiler&) = delete;
 
   // The plan must not outlive this compiler.
-  std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph) const;
+  std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph,
+                                      ResultUse use = ResultUse::kTaken) const;
   const Host& host() const { return host_; }
 
  private:
@@ -83,7 +87,7 @@ class Plan {
   };
   using Lease = std::unique_ptr<Frame, GiveBack>;
 
-  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena);
+  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena, ResultUse use);
   ~Plan();
 
   // The lease must end before the plan does.

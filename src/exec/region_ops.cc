@@ -55,7 +55,11 @@ Kernel PrepareLoop(PrepareContext& c) {
     c.Promise(i, fact.shape, fact.element_shape);
   }
   if (c.shapes_only()) return {};
-  return [plans = CompileRegions(c)](RunContext& r) { RunLoop(*plans[0], *plans[1], r); };
+  const RegionCompiler& compiler = *c.host().regions;
+  return [condition = compiler.Compile(c.node().regions[0], ResultUse::kInspected),
+          body = compiler.Compile(c.node().regions[1])](RunContext& r) {
+    RunLoop(*condition, *body, r);
+  };
 }
 
 Kernel PrepareChoice(PrepareContext& c) {
@@ -112,7 +116,34 @@ Kernel PrepareFrame(PrepareContext& c) {
   };
 }
 
+Kernel PrepareParallel(PrepareContext& c) {
+  int output = 0;
+  for (const auto& region : c.node().regions) {
+    for (const Value& result : region->results)
+      c.Promise(output++, result.fact().shape, result.fact().element_shape);
+  }
+  if (c.shapes_only()) return {};
+  return [plans = CompileRegions(c)](RunContext& r) {
+    absl::InlinedVector<Plan::Lease, 8> branches;
+    int input = 0;
+    for (const auto& plan : plans) {
+      branches.push_back(plan->Borrow());
+      for (int i = 0; std::cmp_less(i, plan->graph().args.size()); ++i)
+        branches.back()->SetArg(i, Lend(r, input++));
+    }
+    r.pool().Run(static_cast<int>(branches.size()),
+                 [&](int branch) { branches[branch]->Run(r.control()); });
+    int next = 0;
+    for (const Plan::Lease& branch : branches) {
+      for (int i = 0; std::cmp_less(i, branch->plan().graph().results.size()); ++i)
+        r.SetOutput(next++, branch->Take(i));
+    }
+  };
+}
+
 const OpRegistration kOps = {
+    {kParallelOp.data(), "input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)",
+     PrepareParallel, kAnyShape},
     {kLoopOp.data(), "carried: T, invariant: Tinvariant -> output: T",
      "T: list(type); Tinvariant: list(type)", PrepareLoop, kAnyShape},
     {kChoiceOp.data(), "selector: Tselector, input: Tin -> output: Tout",

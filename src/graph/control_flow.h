@@ -1,4 +1,4 @@
-// The three ops that hold regions. TensorFlow's v1 and v2 control flow is lowered to them.
+// The ops that hold regions. TensorFlow's v1 and v2 control flow is lowered to the first three.
 #pragma once
 
 #include <string_view>
@@ -20,6 +20,10 @@ inline constexpr std::string_view kChoiceOp = "_RilletChoice";
 // It runs until every NextIteration is dead. The attribute `is_constant` says which Enters reach
 // every pass; the others are dead after the first.
 inline constexpr std::string_view kFrameOp = "_RilletFrame";
+
+// Runs its regions side by side. Its inputs are all their arguments, and its outputs all their
+// results, in order.
+inline constexpr std::string_view kParallelOp = "_RilletParallel";
 
 // Its outputs are always dead.
 inline constexpr std::string_view kDeadOp = "_RilletDead";

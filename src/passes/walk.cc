@@ -67,14 +67,14 @@ Value Extractor::BindArg(Node& from) {
 }
 
 Value Extractor::Find(Value from) const {
-  const auto bound = values_.find({from.node, from.index});
-  return bound != values_.end() ? bound->second : Value{nodes_.at(from.node), from.index};
+  const auto entry = values_.find({from.node, from.index});
+  return entry != values_.end() ? entry->second : Value{nodes_.at(from.node), from.index};
 }
 
 void Extractor::Copy(Node* root) {
   PostOrder(
       root, [&](const Node* node) { return copied(node); },
-      [&](Value input) { return !values_.contains({input.node, input.index}); },
+      [&](Value input) { return !bound(input); },
       [&](Node* node) {
         Node& copy = graph_.Append(*node);
         for (Value& input : copy.inputs) input = Find(input);
@@ -95,8 +95,7 @@ Graph Extractor::Reordered(const Graph& graph) {
 Graph Extractor::Finish(std::span<const Value> results, std::span<Node* const> targets) {
   const auto copy_results = [&](bool reads) {
     for (const Value& result : results) {
-      if (IsRefRead(result.node) == reads && !values_.contains({result.node, result.index}))
-        Copy(result.node);
+      if (IsRefRead(result.node) == reads && !bound(result)) Copy(result.node);
     }
   };
   // A fetched ref shows the variable as the run leaves it.

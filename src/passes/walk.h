@@ -25,6 +25,7 @@ class Extractor {
   // Binds a node, as a value and as a control, to a new argument.
   Value BindArg(Node& from);
 
+  bool bound(Value value) const { return values_.contains({value.node, value.index}); }
   bool copied(const Node* node) const { return nodes_.contains(node); }
   Graph& graph() { return graph_; }
 

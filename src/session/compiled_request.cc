@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "exec/frame.h"
+#include "passes/branches.h"
 #include "passes/fuse.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
@@ -114,6 +115,7 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
     for (size_t i = 0; i < feeds.size(); ++i) facts[i].shape = feeds[i].shape();
     auto specialized = std::make_shared<Graph>(Simplify(*folded_, facts, variables_, host));
     Fuse(*specialized);
+    SplitBranches(*specialized, host.device.pool().threads());
     graph = std::move(specialized);
   }
   std::shared_ptr<const Plan> plan = core_.compiler.Compile(std::move(graph));

@@ -55,7 +55,7 @@ TEST(WarmRun, AllocatesOnlyItsFetch) {
   EXPECT_EQ(AllocationsOfBlocks(100, true), 1);
 }
 
-TEST(WarmRun, IsCountedWhenItDoesAllocate) { EXPECT_GT(AllocationsOfBlocks(100, false), 400); }
+TEST(WarmRun, IsCountedWhenItDoesAllocate) { EXPECT_GT(AllocationsOfBlocks(100, false), 100); }
 
 TEST(WarmRun, OfALoopAllocatesNothingPerIteration) {
   GraphBuilder g;

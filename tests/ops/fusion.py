@@ -121,3 +121,18 @@ def random_graphs(t):
         inputs = t.array([2, 16]), t.array([2, 16])
         options = {"rtol": 1e-4, "atol": 1e-4, "v1_control_flow": index % 2 == 0}
         t.graph(build, *inputs, static=True, **options)
+
+
+@cases
+def branches_side_by_side(t):
+    def build(x, n):
+        def recur(start):
+            weights = t.array([32, 32]) / 8
+            body = lambda i, y: (i + 1, tf.tanh(tf.matmul(y, weights) + x))
+            return tf.while_loop(lambda i, y: i < n, body, (0, start))[1]
+
+        shared = x * 2
+        return [recur(shared) - recur(-shared), recur(x)[0], shared[0]]
+
+    for v1_control_flow in (False, True):
+        t.graph(build, t.array([16, 32]), 3, static=True, v1_control_flow=v1_control_flow)

@@ -152,6 +152,25 @@ TEST(Plans, FoldAVariableUntilItKeepsChanging) {
   }
 }
 
+TEST(Plans, RunLongBranchesOfSmallStepsSideBySide) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string shared = g.Op("Neg", {x});
+  const auto tower = [&](int layers) {
+    std::string y = shared;
+    for (int layer = 0; layer < layers; ++layer)
+      y = g.Op("Tanh", {g.Op("MatMul", {y, g.Constant(RandomTensor({64, 64}, layer + layers))})});
+    return y;
+  };
+  const Request even = {{x}, {g.Op("Sub", {tower(40), tower(41)})}};
+  const Request uneven = {{x}, {tower(40), tower(2)}};
+  const std::vector<Tensor> feeds = {RandomTensor({16, 64})};
+  EXPECT_THAT(StepOps(*g.Open(2), even, feeds), testing::Contains("_RilletParallel"));
+  EXPECT_THAT(StepOps(*g.Open(2), uneven, feeds),
+              testing::Not(testing::Contains("_RilletParallel")));
+  EXPECT_TRUE(Identical(g.Open(2)->Run(even, feeds)[0], g.Open(1)->Run(even, feeds)[0]));
+}
+
 TEST(Loops, OfTheUsualV1FormArePromotedAndStopOnTime) {
   GraphBuilder g;
   const std::string x = g.Input();
