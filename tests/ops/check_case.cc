@@ -7,6 +7,7 @@
 #include "device/cpu_device.h"
 #include "formats/model_files.h"
 #include "tensor/elements.h"
+#include "tests/ops/op_table.h"
 #include "tests/support/folders.h"
 
 namespace rillet {
@@ -79,9 +80,16 @@ std::string CheckRun(Session& session, const OpCase& test, const RecordedRun& ru
   return "";
 }
 
+// Making a folder can take longer than a case, so one that stayed empty is used again.
+const TempFolder& EmptyFolder() {
+  static std::optional<TempFolder> folder;
+  if (!folder || !NamesIn(folder->path()).empty()) folder.emplace();
+  return *folder;
+}
+
 std::string CheckSession(const OpCase& test, bool optimize, const Constants& constants) {
   static const auto device = OpenCpuDevice({.threads = 2});
-  const TempFolder folder;
+  const TempFolder& folder = EmptyFolder();
   const WorkingFolder working(folder.path());
   for (const auto& [name, content] : test.files) folder.Write(name, content);
   Session session(
@@ -137,32 +145,6 @@ std::string CheckCase(const OpCase& test) {
     check("with all feeds but the first constant", true, constants);
   }
   return report;
-}
-
-std::string AttrText(const Attr& attr) {
-  switch (attr.kind()) {
-    case Attr::Kind::kInt:
-      return absl::StrCat(attr.AsInt());
-    case Attr::Kind::kFloat:
-      return absl::StrCat(attr.AsFloat());
-    case Attr::Kind::kBool:
-      return attr.AsBool() ? "true" : "false";
-    case Attr::Kind::kType:
-      return absl::StrCat(attr.AsType());
-    case Attr::Kind::kShape:
-      return attr.AsShape() ? attr.AsShape()->ToString() : "?";
-    case Attr::Kind::kTensor:
-      return Summary(attr.AsLiteral().values);
-    case Attr::Kind::kFunc:
-      return attr.AsFunc().name;
-    case Attr::Kind::kList: {
-      std::string items;
-      for (const Attr& item : attr.AsList()) items += (items.empty() ? "" : ",") + AttrText(item);
-      return "[" + items + "]";
-    }
-    default:
-      return "'" + attr.AsString() + "'";
-  }
 }
 
 }  // namespace rillet

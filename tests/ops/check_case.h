@@ -10,7 +10,4 @@ namespace rillet {
 // TensorFlow, and otherwise a report of the first disagreement.
 std::string CheckCase(const OpCase& test);
 
-// For example "[1,2]" or "'SAME'".
-std::string AttrText(const Attr& attr);
-
 }  // namespace rillet

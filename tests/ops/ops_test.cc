@@ -1,5 +1,6 @@
 // ops_test [gtest flags] [--unreached] [FOLDER] runs each fixture in FOLDER as the test Ops.FAMILY.
 // With --unreached, it only lists the ops of the table for which no case has an answer.
+// ops_test --ops-page prints docs/ops.md.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -8,11 +9,9 @@
 #include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "formats/model_files.h"
-#include "graph/op.h"
 #include "tests/ops/check_case.h"
+#include "tests/ops/op_table.h"
 #include "tests/support/folders.h"
 #include "tests/support/function_test.h"
 
@@ -20,8 +19,6 @@ namespace rillet {
 namespace {
 
 constexpr int kReportsPerFunction = 3;
-
-bool IsInternal(const OpDef& op) { return op.name.starts_with("_Rillet"); }
 
 void CheckFixture(const std::string& path) {
   const std::vector<OpCase> cases = ReadFixture(path);
@@ -61,55 +58,6 @@ void PrintUnreachedOps(const std::string& folder) {
   std::cout << "\n";
 }
 
-// Attributes are sorted, since their order means nothing.
-std::string SignatureText(const OpDef& op) {
-  std::string text;
-  for (const auto* args : {&op.inputs, &op.outputs}) {
-    for (const ArgDef& arg : *args) {
-      absl::StrAppend(&text, arg.name, ": ", arg.ref ? "ref " : "", arg.count_attr,
-                      arg.count_attr.empty() ? "" : "*",
-                      arg.type_attr.empty() ? DTypeName(arg.dtype) : arg.type_attr, " ");
-    }
-    text += args == &op.inputs ? "-> " : "|";
-  }
-  std::set<std::string> attrs;
-  for (const AttrDef& attr : op.attrs) {
-    attrs.insert(absl::StrCat(attr.name, ": ", attr.list ? "list of " : "", KindName(attr.kind),
-                              attr.default_value ? " = " + AttrText(*attr.default_value) : ""));
-  }
-  for (const std::string& attr : attrs) absl::StrAppend(&text, " ", attr, ";");
-  return text;
-}
-
-TEST(OpTable, MatchesTensorFlow) {
-  std::map<std::string, std::vector<std::string>, std::less<>> registry;
-  const std::string lines = ReadGzip("tests/fixtures/registry.gz");
-  for (std::string_view line : absl::StrSplit(lines, '\n')) {
-    std::string row = absl::StrReplaceAll(line, {{"\\n", "\n"}});
-    if (row.starts_with("_FusedConv2D\t")) {
-      // TArgs came later and has no default, so only this form loads older graphs too.
-      absl::StrReplaceAll(
-          {{" args: TArgs", " args: num_args*T"}, {"list(type)", "list(type) = []"}}, &row);
-    }
-    const std::vector<std::string> fields = absl::StrSplit(row, '\t');
-    registry[fields[0]] = fields;
-  }
-  std::set<std::string_view> seen;
-  for (const OpDef* op : AllOps()) {
-    EXPECT_TRUE(seen.insert(op->name).second) << op->name << " is defined twice";
-    if (IsInternal(*op)) continue;
-    const auto row = registry.find(op->name);
-    if (row == registry.end()) {
-      ADD_FAILURE() << "TensorFlow has no op " << op->name;
-      continue;
-    }
-    const std::vector<std::string>& fields = row->second;
-    const OpDef theirs({fields[0].c_str(), fields[1].c_str(), fields[2].c_str()});
-    EXPECT_EQ(SignatureText(*op), SignatureText(theirs)) << op->name;
-  }
-  EXPECT_FALSE(seen.empty());
-}
-
 TEST(CheckCase, NoticesWrongValuesShapesAndCodes) {
   const std::vector<OpCase> cases = ReadFixture("tests/fixtures/ops/basics.gz");
   OpCase test = cases.front();
@@ -132,6 +80,10 @@ TEST(CheckCase, NoticesWrongValuesShapesAndCodes) {
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
+  if (argc == 2 && argv[1] == std::string_view("--ops-page")) {
+    std::cout << rillet::OpsPage();
+    return 0;
+  }
   const bool unreached = argc > 1 && argv[1] == std::string_view("--unreached");
   const std::string folder = argc > 1 + unreached ? argv[argc - 1] : "tests/fixtures/ops";
   const std::vector<std::string> names = rillet::NamesIn(folder);

@@ -37,7 +37,7 @@ def find_sparse(table, text):
 def change(table, keys, values):
     before = table.lookup(keys)
     table.insert(keys, values)
-    table.remove(keys[0, :1])
+    table.remove(tf.reshape(keys, [-1])[:1])
     return before, *find(table, keys)
 
 
@@ -84,7 +84,7 @@ ENTRIES = {
         state=lambda: lk.experimental.MutableHashTable(tf.int64, tf.float32, [0.0, 1.0]),
     ),
     "DenseHashTable": function(
-        change,
+        lambda table, keys, values: change(table, tf.reshape(keys, [-1]), tf.reshape(values, [-1])),
         IDS,
         numbers(3),
         state=lambda: lk.experimental.DenseHashTable(tf.int64, tf.float32, 0.0, -1, -2, 16),

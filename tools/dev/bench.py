@@ -71,9 +71,7 @@ def bench(names: Sequence[str], thread_counts: Sequence[int], rounds: int, secon
         sys.exit(f"Expected at least 1 round, and 1 to {cpus} threads")
     cases = models.export(names or models.HEADLINE)
     folder = build("model_bench", "tensorflow")
-    print(
-        f"\nBatch 1. The ratio is the peer's time over Rillet's: median and range of {rounds} rounds."
-    )
+    print(f"\nBatch 1. Ratio: the peer's time over Rillet's; median and range of {rounds} rounds.")
     titles = ["Model", "Threads", "Runtime", "Latency", "Ratio", "Cold start", "Peak", "Setting"]
     print(_ROW.format(*titles))
     for case in cases:

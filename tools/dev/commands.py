@@ -11,6 +11,7 @@ from tools.dev import models, oracle
 from tools.dev.bench import bench
 from tools.dev.build import build, install
 from tools.dev.demo import demo
+from tools.dev.docs import docs
 from tools.dev.environment import BUILD
 from tools.dev.lint import lint
 from tools.dev.sweep import sweep
@@ -58,6 +59,9 @@ def main() -> int:
     command = commands.add_parser("install", help="build, and install under a prefix")
     command.add_argument("prefix", type=Path)
     command.set_defaults(action=lambda args: install(args.prefix))
+
+    command = commands.add_parser("docs", help="rewrite docs/ops.md from the op table")
+    command.set_defaults(action=lambda _: docs())
 
     command = commands.add_parser("exec", help="run a command in the build environment")
     command.add_argument("words", nargs=argparse.REMAINDER)
