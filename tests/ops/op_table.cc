@@ -52,12 +52,7 @@ TEST(OpTable, MatchesTensorFlow) {
   std::map<std::string, std::vector<std::string>, std::less<>> registry;
   const std::string lines = ReadGzip("tests/fixtures/registry.gz");
   for (std::string_view line : absl::StrSplit(lines, '\n')) {
-    std::string row = absl::StrReplaceAll(line, {{"\\n", "\n"}});
-    if (row.starts_with("_FusedConv2D\t")) {
-      // TArgs came later and has no default, so only this form loads older graphs too.
-      absl::StrReplaceAll(
-          {{" args: TArgs", " args: num_args*T"}, {"list(type)", "list(type) = []"}}, &row);
-    }
+    const std::string row = absl::StrReplaceAll(line, {{"\\n", "\n"}});
     const std::vector<std::string> fields = absl::StrSplit(row, '\t');
     registry[fields[0]] = fields;
   }

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import json
-import multiprocessing
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -71,18 +71,12 @@ def write_case(
     return results
 
 
-def make_case(folder: Path, write: Callable[[Path], object]) -> bool:
-    """Has `write` fill `folder` unless it exists, and returns whether it then does.
-
-    The work is done in a fork, which returns its memory and may crash.
-    """
+def make_case(folder: Path, write: Callable[[Path], object]) -> None:
+    """Has `write` fill `folder`, as its working folder, unless it exists. It appears only whole."""
     if not folder.exists():
         partial = folder.parent / ".partial" / folder.name
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        child = multiprocessing.get_context("fork").Process(target=write, args=(partial,))
-        child.start()
-        child.join()
-        if child.exitcode == 0:
-            partial.rename(folder)
-    return folder.exists()
+        with contextlib.chdir(partial):
+            write(partial)
+        partial.rename(folder)

@@ -6,7 +6,6 @@ An entry is a function that writes one case into the folder that it is given. `l
 
 from __future__ import annotations
 
-import contextlib
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -92,26 +91,18 @@ def function(
     return write
 
 
-def _briefly(entry: Entry) -> Entry:
-    """Works inside the case's folder, and reports a failure in a line, not a traceback."""
-
-    def write(folder: Path) -> None:
-        try:
-            with contextlib.chdir(folder):
-                entry(folder)
-        except Exception as error:
-            sys.exit(f"{folder.name}: {type(error).__name__}: {' '.join(str(error).split())[:400]}")
-
-    return write
-
-
 def main() -> None:
     for group in sys.argv[2:]:
         entries = importlib.import_module(f"tests.sweep.{group}").ENTRIES
         folder = Path(sys.argv[1]) / group
         print(f"Exporting {group}: {len(entries)} entries", flush=True)
         for name, entry in entries.items():
-            make_case(folder / name, _briefly(entry))
+            try:
+                make_case(folder / name, entry)
+            except Exception as error:
+                print(
+                    f"{name} cannot be exported: {' '.join(repr(error).split())[:400]}", flush=True
+                )
         (folder / "names.txt").write_text("\n".join(entries))
 
 

@@ -123,5 +123,4 @@ _MODELS: dict[str, Callable[[Path], None]] = {
 if __name__ == "__main__":
     for name in sys.argv[2:]:
         print(f"Exporting {name}", flush=True)
-        if not make_case(Path(sys.argv[1]) / name, _MODELS[name]):
-            sys.exit(f"Could not export {name}")
+        make_case(Path(sys.argv[1]) / name, _MODELS[name])
