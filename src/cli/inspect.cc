@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -11,12 +13,14 @@
 namespace rillet::cli {
 namespace {
 
-// Whether the model loads and every signature runs. With no signature, any node may be asked for.
-bool Supported(const ModelSummary& summary) {
-  if (summary.signatures.empty()) return summary.missing_anywhere.empty();
-  return summary.missing_to_load.empty() &&
-         std::ranges::all_of(summary.signatures,
-                             [](const auto& entry) { return entry.missing_ops.empty(); });
+// The missing ops that loading or a signature needs. With no signature, any may be asked for.
+std::set<std::string> Blocking(const ModelSummary& summary) {
+  const auto& ops = summary.signatures.empty() ? summary.missing_anywhere : summary.missing_to_load;
+  std::set<std::string> blocking(ops.begin(), ops.end());
+  for (const auto& entry : summary.signatures) {
+    blocking.insert(entry.missing_ops.begin(), entry.missing_ops.end());
+  }
+  return blocking;
 }
 
 std::string JsonShape(const PartialShape& shape) {
@@ -52,7 +56,7 @@ void PrintJson(const ModelSummary& summary) {
                         {"nodes", absl::StrCat(summary.nodes)},
                         {"parameters", absl::StrCat(summary.parameters)},
                         {"signatures", JsonObject(signatures)},
-                        {"supported", JsonElement(Supported(summary))},
+                        {"supported", JsonElement(Blocking(summary).empty())},
                         {"missing_ops_to_load", JsonStrings(summary.missing_to_load)},
                         {"missing_ops", JsonStrings(summary.missing_anywhere)}}));
 }
@@ -80,14 +84,24 @@ void PrintSignature(const ModelSummary::Entry& entry, bool guessed) {
   PrintLine("  cannot run, for lack of " + Printable(absl::StrJoin(entry.missing_ops, ", ")));
 }
 
-std::string Verdict(const ModelSummary& summary) {
-  if (summary.missing_anywhere.empty()) return "all supported";
-  const std::string missing = absl::StrJoin(summary.missing_anywhere, ", ");
-  if (Supported(summary))
-    return "all that are needed are supported; unused and missing: " + missing;
-  if (summary.missing_to_load.empty()) return "not supported: " + missing;
-  return absl::StrCat("not supported: ", missing, "; loading needs ",
-                      absl::StrJoin(summary.missing_to_load, ", "));
+void PrintOverview(const ModelSummary& summary) {
+  const std::string tags = absl::StrJoin(summary.tags, ",");
+  const std::set<std::string> blocking = Blocking(summary);
+  std::vector<std::string> unused;
+  std::ranges::set_difference(summary.missing_anywhere, blocking, std::back_inserter(unused));
+  std::vector<std::vector<std::string>> rows = {
+      {"format", summary.format + (tags.empty() ? "" : ", tagged " + tags)},
+      {"nodes", Grouped(summary.nodes)},
+      {"parameters", Grouped(summary.parameters)},
+      {"ops", !blocking.empty() ? "not supported: " + absl::StrJoin(blocking, ", ")
+              : unused.empty()  ? "all supported"
+                                : "all supported that the outputs need"}};
+  if (!summary.missing_to_load.empty()) {
+    rows.push_back(
+        {"", "cannot load, for lack of " + absl::StrJoin(summary.missing_to_load, ", ")});
+  }
+  if (!unused.empty()) rows.push_back({"", "missing, but unused: " + absl::StrJoin(unused, ", ")});
+  PrintTable(rows);
 }
 
 }  // namespace
@@ -95,11 +109,7 @@ std::string Verdict(const ModelSummary& summary) {
 void Inspect(const ModelArguments& model) {
   const ModelSummary summary = SummarizeModel(model.path, model.load);
   if (model.json) return PrintJson(summary);
-  const std::string tags = absl::StrJoin(summary.tags, ",");
-  PrintTable({{"format", summary.format + (tags.empty() ? "" : ", tagged " + tags)},
-              {"nodes", Grouped(summary.nodes)},
-              {"parameters", Grouped(summary.parameters)},
-              {"ops", Verdict(summary)}});
+  PrintOverview(summary);
   for (const auto& entry : summary.signatures) PrintSignature(entry, summary.guessed);
   if (summary.signatures.empty()) PrintLine("\nno signature, and no likely outputs");
 }

@@ -2,6 +2,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
+#include "absl/strings/strip.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/text.h"
@@ -78,7 +79,10 @@ int Main(int count, char** arguments) {
   app.set_version_flag("--version", "rillet " RILLET_VERSION);
   app.require_subcommand(0, 1);
   app.failure_message([](const CLI::App*, const CLI::Error& error) {
-    return "rillet: " + Printable(error.what()) + "\nRun with --help for the choices.\n";
+    const std::string_view problem = absl::StripPrefix(error.what(), "rillet: ");
+    return absl::StrCat("rillet: ", Printable(problem),
+                        problem.starts_with("MODEL") ? ", before any --input" : "",
+                        "\nRun with --help for the choices.\n");
   });
 
   ModelArguments model;
@@ -129,6 +133,8 @@ int Main(int count, char** arguments) {
 int main(int count, char** arguments) {
   const auto code = rillet::Guard([&] { return rillet::cli::Main(count, arguments); });
   if (code) return *code;
-  std::fprintf(stderr, "rillet: %s\n", rillet::cli::Printable(code.status().message()).c_str());
+  const std::string& message = code.status().message();
+  std::fprintf(stderr, "rillet: %s%s\n", rillet::cli::Printable(message).c_str(),
+               message.ends_with("is not initialized") ? "; name its initialiser with --init" : "");
   return rillet::cli::kFailure;
 }

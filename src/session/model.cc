@@ -81,7 +81,7 @@ struct Model::State {
     for (const TensorSpec& spec : signature.inputs) {
       if (inputs.contains(spec.key)) continue;
       const NodeDef* node = graph->source.nodes.Find(TensorName::Parse(spec.tensor).node);
-      if (node != nullptr && !MustBeFed(*node)) continue;
+      if (node != nullptr && !MustBeFed(*node) && !ReadsPipeline(*node)) continue;
       Fail(Code::kInvalidArgument, "input '", spec.key, "' is missing; the inputs of signature '",
            signature.name, "' are ", ListSpecs(signature.inputs));
     }

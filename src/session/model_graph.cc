@@ -12,8 +12,13 @@ std::optional<std::vector<DType>> OutputDTypes(const SourceGraph& graph, const N
     return dtypes;
   }
   const OpDef* op = FindOp(node.op);
-  if (op == nullptr) return std::nullopt;
+  if (op == nullptr && !ReadsPipeline(node)) return std::nullopt;
   const Status status = Guard([&] {
+    if (op == nullptr) {
+      const bool iterator = node.attrs.Find("output_types") != nullptr;
+      dtypes = node.attrs[iterator ? "output_types" : "component_types"].AsTypes();
+      return;
+    }
     Attrs attrs = node.attrs;
     op->CompleteAttrs(attrs);
     for (const Port& port : op->OutputPorts(attrs)) dtypes.push_back(port.dtype);
@@ -37,6 +42,11 @@ std::vector<TensorSpec> DescribeOutputs(const SourceGraph& graph, const NodeDef&
 
 bool MustBeFed(const NodeDef& node) {
   return node.op == "Placeholder" || node.op == "PlaceholderV2";
+}
+
+bool ReadsPipeline(const NodeDef& node) {
+  return node.op == "IteratorGetNext" || node.op == "IteratorGetNextSync" ||
+         node.op.starts_with("QueueDequeue");
 }
 
 bool IsVariable(const NodeDef& node) {

@@ -19,9 +19,12 @@ std::vector<TensorSpec> DescribeOutputs(const SourceGraph& graph, const NodeDef&
 
 // A placeholder with no default.
 bool MustBeFed(const NodeDef& node);
+// Takes a batch from a dataset or a queue. Callers feed its outputs instead.
+bool ReadsPipeline(const NodeDef& node);
 bool IsVariable(const NodeDef& node);
 
 // The signatures that `files` declares, or else a guess at its inputs and outputs, or else none.
+// Where a signature and its graph disagree on a dtype, the graph is right.
 std::vector<Signature> SignaturesOf(const ModelFiles& files);
 
 }  // namespace rillet

@@ -1,6 +1,7 @@
 // Guesses the inputs and outputs of a graph that declares none.
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -24,9 +25,10 @@ bool IsOptimizer(const NodeDef& node) {
   return StartsWithAny(node.op, {"Apply", "ResourceApply", "SparseApply", "ResourceSparseApply"});
 }
 
-// Part of what TensorFlow adds to a graph to save, initialise, log or train it.
+// Part of what TensorFlow adds to a graph to save, initialise, log, feed or train it.
 bool IsHousekeeping(const NodeDef& node) {
   if (IsOptimizer(node) || absl::StrContains(node.op, "Summary") ||
+      absl::StrContains(node.op, "Dataset") || absl::StrContains(node.op, "Iterator") ||
       StartsWithAny(node.op, {"Save", "Restore", "IsVariableInitialized", "VarIsInitialized"})) {
     return true;
   }
@@ -41,37 +43,22 @@ bool IsHousekeeping(const NodeDef& node) {
 bool IsByproduct(const NodeDef& node) {
   return StartsWithAny(node.op, {"Assign", "Switch", "RefSwitch", "Enter", "Exit", "TensorArray",
                                  "InitializeTable", "LookupTableImport", "Queue", "NoOp", "Const",
-                                 "Placeholder"}) ||
+                                 "Placeholder", "Shape"}) ||
          IsVariable(node);
 }
 
 class Guesser {
  public:
-  explicit Guesser(const SourceGraph& graph)
-      : graph_(graph), producers_(size()), consumers_(size()), controls_(size()) {
-    absl::flat_hash_map<std::string_view, size_t> ids;
-    for (size_t id = 0; id < size(); ++id) ids.emplace(node(id).name, id);
-    for (size_t id = 0; id < size(); ++id) {
-      for (const std::string& input : node(id).inputs) {
-        const TensorName name = TensorName::Parse(input);
-        const auto producer = ids.find(name.node);
-        if (producer == ids.end()) continue;
-        if (name.index == TensorName::kControl) {
-          controls_[producer->second].push_back(id);
-        } else {
-          producers_[id].push_back(producer->second);
-          consumers_[producer->second].push_back(id);
-        }
-      }
-    }
-    ignored_ = Where([&](size_t id) { return IsHousekeeping(node(id)); });
+  explicit Guesser(const SourceGraph& graph) : graph_(graph) {
+    Link();
+    ignored_ = Where([&](size_t id) { return !IsInput(id) && IsHousekeeping(node(id)); });
     IgnoreDependents();
     IgnoreLoss();
   }
 
   Signature Guess() const {
     NodeSet outputs = Where([&](size_t id) { return IsLooseEnd(id); });
-    const NodeSet fed = Spread(Where([&](size_t id) { return MustBeFed(node(id)); }), consumers_);
+    const NodeSet fed = Spread(Where([&](size_t id) { return IsInput(id); }), consumers_);
     const NodeSet fed_outputs = Where([&](size_t id) { return outputs[id] && fed[id]; });
     if (Any(fed_outputs)) outputs = fed_outputs;
 
@@ -79,15 +66,15 @@ class Guesser {
     const NodeSet needed = Spread(outputs, producers_);
     std::vector<TensorSpec> optional_inputs;
     for (size_t id = 0; id < size(); ++id) {
-      if (needed[id] && (MustBeFed(node(id)) || node(id).op == "PlaceholderWithDefault")) {
-        auto& inputs = MustBeFed(node(id)) ? signature.inputs : optional_inputs;
-        for (TensorSpec& spec : DescribeOutputs(graph_, node(id)))
-          inputs.push_back(std::move(spec));
-      }
-      if (!outputs[id]) continue;
-      for (TensorSpec& spec : DescribeOutputs(graph_, node(id))) {
-        if (spec.dtype == DType::kResource || spec.dtype == DType::kVariant) continue;
-        signature.outputs.push_back(std::move(spec));
+      const bool optional = node(id).op == "PlaceholderWithDefault";
+      if (!outputs[id] && !(needed[id] && (optional || IsInput(id)))) continue;
+      std::vector<TensorSpec> specs = DescribeOutputs(graph_, node(id));
+      if (outputs[id]) {
+        std::ranges::copy_if(specs, std::back_inserter(signature.outputs), [](const auto& spec) {
+          return spec.dtype != DType::kResource && spec.dtype != DType::kVariant;
+        });
+      } else if (const size_t index = vertices_[id].output; index < specs.size()) {
+        (optional ? optional_inputs : signature.inputs).push_back(std::move(specs[index]));
       }
     }
     if (signature.inputs.empty()) signature.inputs = std::move(optional_inputs);
@@ -98,9 +85,45 @@ class Guesser {
   }
 
  private:
-  size_t size() const { return graph_.nodes.size(); }
-  const NodeDef& node(size_t id) const { return graph_.nodes[id]; }
+  // A node; or one output of a pipeline, since features and labels come from the same node.
+  struct Vertex {
+    const NodeDef* node;
+    int output = 0;
+  };
+
+  size_t size() const { return vertices_.size(); }
+  const NodeDef& node(size_t id) const { return *vertices_[id].node; }
+  bool IsInput(size_t id) const { return MustBeFed(node(id)) || ReadsPipeline(node(id)); }
   static bool Any(const NodeSet& set) { return std::ranges::find(set, true) != set.end(); }
+
+  void Link() {
+    absl::flat_hash_map<std::pair<const NodeDef*, int>, size_t> ids;
+    const auto id_of = [&](const NodeDef& def, int output) {
+      if (!ReadsPipeline(def) || output < 0) output = 0;
+      const auto [entry, added] = ids.try_emplace({&def, output}, size());
+      if (added) {
+        vertices_.push_back({&def, output});
+        for (Edges* edges : {&producers_, &consumers_, &controls_}) edges->emplace_back();
+      }
+      return entry->second;
+    };
+    for (const NodeDef& def : graph_.nodes) {
+      if (ReadsPipeline(def)) continue;
+      const size_t id = id_of(def, 0);
+      for (const std::string& input : def.inputs) {
+        const TensorName name = TensorName::Parse(input);
+        const NodeDef* source = graph_.nodes.Find(name.node);
+        if (source == nullptr) continue;
+        const size_t producer = id_of(*source, name.index);
+        if (name.index == TensorName::kControl) {
+          controls_[producer].push_back(id);
+        } else {
+          producers_[id].push_back(producer);
+          consumers_[producer].push_back(id);
+        }
+      }
+    }
+  }
 
   template <class Predicate>
   NodeSet Where(Predicate holds) const {
@@ -134,7 +157,7 @@ class Guesser {
     return IsVariable(node(reads && !producers_[id].empty() ? producers_[id][0] : id));
   }
 
-  // In a graph that trains, labels are the placeholders that never go on to meet a weight. All
+  // In a graph that trains, labels are the inputs that never go on to meet a weight. All
   // that depends on them is loss or metrics.
   void IgnoreLoss() {
     if (std::ranges::none_of(graph_.nodes, IsOptimizer)) return;
@@ -143,24 +166,22 @@ class Guesser {
              std::ranges::any_of(producers_[id], [&](size_t input) { return IsWeight(input); });
     });
     const NodeSet features = Spread(weighted, producers_);
-    if (!Any(Where([&](size_t id) { return features[id] && MustBeFed(node(id)); }))) return;
-    ignored_ =
-        Where([&](size_t id) { return ignored_[id] || (MustBeFed(node(id)) && !features[id]); });
+    if (!Any(Where([&](size_t id) { return features[id] && IsInput(id); }))) return;
+    ignored_ = Where([&](size_t id) { return ignored_[id] || (IsInput(id) && !features[id]); });
     IgnoreDependents();
   }
 
   bool IsLooseEnd(size_t id) const {
-    if (ignored_[id] || IsByproduct(node(id)) || IsWeight(id)) return false;
+    if (ignored_[id] || IsInput(id) || IsByproduct(node(id)) || IsWeight(id)) return false;
     const bool pivot = node(id).op == "Identity" && !producers_[id].empty() &&
                        node(producers_[id][0]).op == "Switch";
     const auto is_ignored = [&](size_t user) { return ignored_[user]; };
-    // A shape that only the loss or a gradient reads is their helper.
-    const bool helper = node(id).op.starts_with("Shape") && !consumers_[id].empty();
-    return !pivot && !helper && std::ranges::all_of(consumers_[id], is_ignored) &&
+    return !pivot && std::ranges::all_of(consumers_[id], is_ignored) &&
            std::ranges::all_of(controls_[id], is_ignored);
   }
 
   const SourceGraph& graph_;
+  std::vector<Vertex> vertices_;
   Edges producers_;
   Edges consumers_;
   // The nodes that wait for each node.
@@ -168,13 +189,27 @@ class Guesser {
   NodeSet ignored_;
 };
 
+void CorrectDType(const SourceGraph& graph, TensorSpec& spec) {
+  const TensorName name = TensorName::Parse(spec.tensor);
+  const NodeDef* node = graph.nodes.Find(name.node);
+  const auto dtypes = node == nullptr ? std::nullopt : OutputDTypes(graph, *node);
+  const auto index = static_cast<size_t>(name.index);
+  if (dtypes && index < dtypes->size()) spec.dtype = (*dtypes)[index];
+}
+
 }  // namespace
 
 std::vector<Signature> SignaturesOf(const ModelFiles& files) {
-  if (!files.signatures.empty()) return files.signatures;
-  Signature guess = Guesser(files.graph).Guess();
-  if (guess.outputs.empty()) return {};
-  return {std::move(guess)};
+  std::vector<Signature> signatures = files.signatures;
+  for (Signature& signature : signatures) {
+    for (TensorSpec& spec : signature.inputs) CorrectDType(files.graph, spec);
+    for (TensorSpec& spec : signature.outputs) CorrectDType(files.graph, spec);
+  }
+  if (signatures.empty()) {
+    Signature guess = Guesser(files.graph).Guess();
+    if (!guess.outputs.empty()) signatures.push_back(std::move(guess));
+  }
+  return signatures;
 }
 
 }  // namespace rillet

@@ -31,8 +31,8 @@ def contracts():
 
 
 def training():
-    images = tf.placeholder(tf.float32, [None, 4], "images")
-    labels = tf.placeholder(tf.float32, [None, 2], "labels")
+    rows = tf.data.Dataset.from_tensors((tf.ones([1, 4]), tf.ones([1, 2])))
+    images, labels = tf.data.make_initializable_iterator(rows).get_next("batch")
     keep = tf.placeholder(tf.float32, name="keep")
     hidden = tf.nn.relu(tf.matmul(images, tf.Variable(tf.ones([4, 3])))) * keep
     scores = tf.add(
