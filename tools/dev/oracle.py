@@ -48,6 +48,7 @@ def update(families: Sequence[str], verbose: bool) -> None:
     options = ["--verbose"] if verbose else []
     if not families:
         options.append(f"--registry={FIXTURES / 'registry.gz'}")
+        run_python("tests/session/model_fixtures.py")
     run_module("write_fixtures", FIXTURES / "ops", *_families(families), *options)
 
 
