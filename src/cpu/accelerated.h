@@ -17,4 +17,23 @@ std::unique_ptr<Pooler> OneDnnPooler(const ThreadPool& pool, const Pooling& pool
 // reused or to have a column stride of 1.
 std::unique_ptr<Contraction> SmallProduct(const Product& product);
 
+// Our own kernels, each null for a case that it does not cover. bench/kernels compares them with
+// oneDNN's. Winograd's `tile` is 2 or 4.
+std::unique_ptr<Contraction> PackedProduct(const ThreadPool& pool, const Product& product);
+std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool,
+                                               const Convolution& convolution);
+std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool,
+                                                 const Convolution& convolution, int tile);
+std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool,
+                                                  const Convolution& convolution);
+
+// Whether it computes the output of a 2-D convolution in which nothing is empty.
+inline bool IsPlanarInference(const Convolution& c) {
+  const WindowAxis& depth = c.window.axes[0];
+  return c.result == Convolution::Result::kOutput && depth.input == 1 && depth.output == 1 &&
+         depth.taps == 1 && depth.before == 0 && c.window.input_pixels() > 0 &&
+         c.window.output_pixels() > 0 && c.window.taps() > 0 && c.in_channels > 0 &&
+         c.out_channels > 0;
+}
+
 }  // namespace rillet::cpu

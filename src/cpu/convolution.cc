@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/dispatch.h"
+#include "base/shape_rules.h"
 #include "cpu/accelerated.h"
+#include "cpu/gemm.h"
 
 namespace rillet::cpu {
 namespace {
@@ -109,6 +111,44 @@ bool IsSmallProduct(const Convolution& c) {
          });
 }
 
+// The tile that should be quickest if the convolution is 3x3, or 0. Winograd's weights are larger,
+// so it has to gain clearly. The rates are nanoseconds on two cores, fitted to bench/kernels.
+int WinogradTile(const Convolution& c) {
+  constexpr double kMultiplication = 1 / 90.0;
+  constexpr double kTransformedNumber = 0.27;
+  constexpr double kWeight = 0.37;
+  constexpr double kLeastGain = 0.25;
+  const auto pairs = static_cast<double>(c.in_channels) * static_cast<double>(c.out_channels);
+  const auto channels = static_cast<double>(c.in_channels + c.out_channels);
+  double least = (1 - kLeastGain) * 9 * pairs *
+                 std::max(static_cast<double>(c.window.output_pixels()) * kMultiplication, kWeight);
+  int best = 0;
+  for (const int tile : {2, 4}) {
+    const auto tiles = static_cast<double>(c.window.batch * CeilDiv(c.window.axes[1].output, tile) *
+                                           CeilDiv(c.window.axes[2].output, tile));
+    const double time = (tile + 2) * (tile + 2) *
+                        (pairs * std::max(tiles * kMultiplication, kWeight) +
+                         tiles * channels * kTransformedNumber);
+    if (time >= least) continue;
+    least = time;
+    best = tile;
+  }
+  return best;
+}
+
+// Ours where bench/kernels shows it to be quicker, and else oneDNN's.
+std::unique_ptr<Contraction> FloatConvolution(const ThreadPool& pool, const Convolution& c) {
+  if (auto depthwise = DepthwiseConvolution(pool, c)) return depthwise;
+  if (const int tile = WinogradTile(c)) {
+    if (auto winograd = WinogradConvolution(pool, c, tile)) return winograd;
+  }
+  // With one vector of output channels, six rows of sums are too few to keep a core busy.
+  if (c.window.taps() == 1 || c.out_channels > VectorLanes()) {
+    if (auto packed = PackedConvolution(pool, c)) return packed;
+  }
+  return OneDnnConvolution(pool, c);
+}
+
 }  // namespace
 
 std::unique_ptr<Contraction> MakeConvolution(const ThreadPool& pool, DType dtype,
@@ -121,7 +161,7 @@ std::unique_ptr<Contraction> MakeConvolution(const ThreadPool& pool, DType dtype
       product.reuses_b = true;
       return MakeProduct(pool, dtype, product);
     }
-    if (auto fast = OneDnnConvolution(pool, convolution)) return fast;
+    if (auto fast = FloatConvolution(pool, convolution)) return fast;
   }
   return Dispatch<FloatTypes::With<int32_t>>(dtype, [&]<class T>() -> std::unique_ptr<Contraction> {
     return std::make_unique<PlainConvolution<T>>(convolution);

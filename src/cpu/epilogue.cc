@@ -6,57 +6,88 @@
 
 #include "cpu/vector_math.h"
 
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/epilogue.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rillet::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+void ActivateRuns(const Epilogue& epilogue, float* values, int64_t count, int64_t runs,
+                  int64_t stride) {
+  using std::numbers::inv_sqrtpi_v, std::numbers::sqrt2_v;
+  using V = hn::Vec<hn::ScalableTag<float>>;
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto map = [&](auto function) HWY_ATTR {
+    for (int64_t run = 0; run < runs; ++run) {
+      float* x = values + run * stride;
+      int64_t i = 0;
+      for (; i + lanes <= count; i += lanes) hn::StoreU(function(hn::LoadU(d, x + i)), d, x + i);
+      if (i < count)
+        math::StorePart(function(math::LoadPart(d, x + i, count - i)), d, x + i, count - i);
+    }
+  };
+  const auto times_sigmoid = [&](V x, V of) HWY_ATTR {
+    return hn::Div(x, hn::Add(hn::Set(d, 1), math::Exp(d, hn::Neg(of))));
+  };
+  switch (epilogue.activation) {
+    case Activation::kNone:
+      return;
+    case Activation::kRelu:
+      return map([&](V x) HWY_ATTR { return math::Relu(d, x); });
+    case Activation::kRelu6:
+      return map([&](V x) HWY_ATTR { return math::Relu6(d, x); });
+    case Activation::kLeakyRelu:
+      return map([&, slope = epilogue.alpha](V x)
+                     HWY_ATTR { return math::LeakyRelu(d, x, hn::Set(d, slope)); });
+    case Activation::kElu:
+      return map([&](V x) HWY_ATTR { return math::Elu(d, x); });
+    case Activation::kSigmoid:
+      return map([&](V x) HWY_ATTR { return math::Sigmoid(d, x); });
+    case Activation::kTanh:
+      return map([&](V x) HWY_ATTR { return math::Tanh(d, x); });
+    case Activation::kSwish:
+      return map([&](V x) HWY_ATTR { return times_sigmoid(x, x); });
+    case Activation::kHardSwish:
+      return map([&](V x) HWY_ATTR {
+        return hn::Mul(x, hn::Mul(math::Relu6(d, hn::Add(x, hn::Set(d, 3))), hn::Set(d, 1.0F / 6)));
+      });
+    case Activation::kGeluErf:
+      return map([&](V x) HWY_ATTR {
+        const V one_half = hn::Set(d, 0.5F);
+        return hn::Mul(x, hn::MulAdd(math::Erf(d, hn::Mul(x, hn::Set(d, 1 / sqrt2_v<float>))),
+                                     one_half, one_half));
+      });
+    case Activation::kGeluTanh:
+      // (1 + tanh(u)) / 2 is sigmoid(2u).
+      return map([&](V x) HWY_ATTR {
+        constexpr float kSlope = 2 * sqrt2_v<float> * inv_sqrtpi_v<float>;
+        return times_sigmoid(
+            x, hn::Mul(x, math::Polynomial(d, hn::Mul(x, x), kSlope, 0.044715F * kSlope)));
+      });
+  }
+}
+
+}  // namespace
+}  // namespace rillet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
 namespace rillet::cpu {
 namespace {
+
+HWY_EXPORT(ActivateRuns);
 
 constexpr std::array<std::string_view, 11> kNames = {"",          "Relu",    "Relu6",   "LeakyRelu",
                                                      "Elu",       "Sigmoid", "Tanh",    "Swish",
                                                      "HardSwish", "GeluErf", "GeluTanh"};
-
-template <UnaryOp kOp>
-void Map(const float* x, float* y, size_t count) {
-  static const UnaryKernel kernel = GetUnaryKernel(kOp);
-  kernel(x, y, count);
-}
-
-template <BinaryOp kOp>
-void Map(const float* a, const float* b, float* y, size_t count) {
-  static const BinaryKernel kernel = GetBinaryKernel(kOp, Operands::kVectorVector);
-  kernel(a, b, y, count);
-}
-
-template <BinaryOp kOp>
-void Map(const float* a, float b, float* y, size_t count) {
-  static const BinaryKernel kernel = GetBinaryKernel(kOp, Operands::kVectorScalar);
-  kernel(a, &b, y, count);
-}
-
-// For the activations of the form x * gate(x).
-void ComputeGate(Activation activation, const float* x, float* gate, size_t count) {
-  using enum BinaryOp;
-  using std::numbers::inv_sqrtpi_v, std::numbers::sqrt2_v;
-  switch (activation) {
-    case Activation::kHardSwish:
-      Map<kAdd>(x, 3.0F, gate, count);
-      Map<UnaryOp::kRelu6>(gate, gate, count);
-      return Map<kMul>(gate, 1.0F / 6, gate, count);
-    case Activation::kGeluErf:
-      Map<kMul>(x, -1 / sqrt2_v<float>, gate, count);
-      Map<UnaryOp::kErfc>(gate, gate, count);
-      return Map<kMul>(gate, 0.5F, gate, count);
-    case Activation::kGeluTanh: {
-      // (1 + tanh(u)) / 2 is sigmoid(2u).
-      constexpr float kSlope = 2 * sqrt2_v<float> * inv_sqrtpi_v<float>;
-      Map<kMul>(x, x, gate, count);
-      Map<kMul>(gate, 0.044715F * kSlope, gate, count);
-      Map<kAdd>(gate, kSlope, gate, count);
-      Map<kMul>(gate, x, gate, count);
-      return Map<UnaryOp::kSigmoid>(gate, gate, count);
-    }
-    default:
-      return Map<UnaryOp::kSigmoid>(x, gate, count);
-  }
-}
 
 }  // namespace
 
@@ -70,46 +101,24 @@ std::optional<Activation> ActivationFromName(std::string_view name) {
   return static_cast<Activation>(found - kNames.begin());
 }
 
-void Epilogue::Activate(float* values, int64_t count) const {
-  switch (activation) {
-    case Activation::kNone:
-      return;
-    case Activation::kRelu:
-      return Map<UnaryOp::kRelu>(values, values, count);
-    case Activation::kRelu6:
-      return Map<UnaryOp::kRelu6>(values, values, count);
-    case Activation::kLeakyRelu:
-      return Map<BinaryOp::kLeakyRelu>(values, alpha, values, count);
-    case Activation::kElu:
-      return Map<UnaryOp::kElu>(values, values, count);
-    case Activation::kSigmoid:
-      return Map<UnaryOp::kSigmoid>(values, values, count);
-    case Activation::kTanh:
-      return Map<UnaryOp::kTanh>(values, values, count);
-    default:
-      break;
-  }
-  constexpr int64_t kChunk = 512;
-  float gate[kChunk];
-  for (int64_t first = 0; first < count; first += kChunk) {
-    const int64_t size = std::min(kChunk, count - first);
-    ComputeGate(activation, values + first, gate, size);
-    Map<BinaryOp::kMul>(values + first, gate, values + first, size);
-  }
+void Epilogue::Activate(float* values, int64_t count, int64_t runs, int64_t stride) const {
+  HWY_DYNAMIC_DISPATCH(ActivateRuns)(*this, values, count, runs, stride);
 }
 
 void Epilogue::Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns,
                      const float* biases, const float* residuals) const {
   if (!bias && !residual && activation == Activation::kNone) return;
+  const BinaryKernel add = GetBinaryKernel(BinaryOp::kAdd, Operands::kVectorVector);
   pool.ParallelFor(rows, static_cast<double>(columns), [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; bias && row < end; ++row) {
-      Map<BinaryOp::kAdd>(sums + row * columns, biases, sums + row * columns, columns);
+      add(sums + row * columns, biases, sums + row * columns, columns);
     }
     float* block = sums + begin * columns;
     const int64_t count = (end - begin) * columns;
-    if (residual) Map<BinaryOp::kAdd>(block, residuals + begin * columns, block, count);
+    if (residual) add(block, residuals + begin * columns, block, count);
     Activate(block, count);
   });
 }
 
 }  // namespace rillet::cpu
+#endif

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <string_view>
 
@@ -27,6 +28,14 @@ enum class Activation {
 std::string_view ActivationName(Activation activation);
 std::optional<Activation> ActivationFromName(std::string_view name);
 
+// A clamp, which kernels apply to sums while they are in registers.
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+  // Whether it is the whole activation. If not, it changes nothing.
+  bool suffice = true;
+};
+
 // activation(sum + bias + residual), for float32 only. The bias has a number for each column or
 // channel, and the residual has the layout of the output.
 struct Epilogue {
@@ -36,8 +45,13 @@ struct Epilogue {
   // The slope of kLeakyRelu.
   float alpha = 0;
 
-  // The last step alone, in place.
-  void Activate(float* values, int64_t count) const;
+  Bounds bounds() const {
+    if (activation == Activation::kRelu) return {.low = 0};
+    if (activation == Activation::kRelu6) return {.low = 0, .high = 6};
+    return {.suffice = activation == Activation::kNone};
+  }
+  // The last step alone, in place, on `runs` runs of `count` values that start `stride` apart.
+  void Activate(float* values, int64_t count, int64_t runs = 1, int64_t stride = 0) const;
   // Every step, in place, on a dense matrix.
   void Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns, const float* biases,
              const float* residuals) const;

@@ -37,39 +37,12 @@ bool IsFast(const dnnl::primitive_desc_base& description) {
   return description && !absl::StrContains(description.impl_info_str(), "ref");
 }
 
-void AppendActivation(const Epilogue& epilogue, dnnl::post_ops& steps) {
-  using enum dnnl::algorithm;
-  switch (epilogue.activation) {
-    case Activation::kNone:
-      return;
-    case Activation::kRelu:
-      return steps.append_eltwise(eltwise_relu, 0, 0);
-    case Activation::kRelu6:
-      return steps.append_eltwise(eltwise_clip, 0, 6);
-    case Activation::kLeakyRelu:
-      return steps.append_eltwise(eltwise_relu, epilogue.alpha, 0);
-    case Activation::kElu:
-      return steps.append_eltwise(eltwise_elu, 1, 0);
-    case Activation::kSigmoid:
-      return steps.append_eltwise(eltwise_logistic, 0, 0);
-    case Activation::kTanh:
-      return steps.append_eltwise(eltwise_tanh, 0, 0);
-    case Activation::kSwish:
-      return steps.append_eltwise(eltwise_swish, 1, 0);
-    case Activation::kHardSwish:
-      return steps.append_eltwise(eltwise_hardswish, 1.0F / 6, 0.5F);
-    case Activation::kGeluErf:
-      return steps.append_eltwise(eltwise_gelu_erf, 0, 0);
-    case Activation::kGeluTanh:
-      return steps.append_eltwise(eltwise_gelu_tanh, 0, 0);
-  }
-}
-
+// Activations are not among the steps: oneDNN's turn NaN into a number.
 dnnl::primitive_attr Attributes(const ThreadPool& pool, const Epilogue& epilogue,
                                 const Layout& output) {
   dnnl::post_ops steps;
   if (epilogue.residual) steps.append_binary(dnnl::algorithm::binary_add, output);
-  AppendActivation(epilogue, steps);
+
   dnnl::primitive_attr attributes = BeginPrimitive(pool);
   attributes.set_post_ops(steps);
   return attributes;
@@ -88,7 +61,10 @@ class OneDnnContraction final : public Contraction {
   OneDnnContraction(const ThreadPool& pool, const dnnl::primitive_desc_base& description,
                     Roles roles, const Layout& weights, const Layout& output,
                     const Epilogue& epilogue)
-      : primitive_(description), roles_(roles), epilogue_(epilogue) {
+      : primitive_(description),
+        roles_(roles),
+        epilogue_(epilogue),
+        output_floats_(static_cast<int64_t>(output.get_size() / sizeof(float))) {
     size_t scratch = primitive_.scratch_bytes();
     if (const Layout packed = primitive_.layout(roles.weights); packed != weights) {
       pack_ = MakeReorder(pool, weights, packed);
@@ -127,6 +103,10 @@ class OneDnnContraction final : public Contraction {
     if (unpack_) {
       unpack_->Run(pool, scratch, {{{DNNL_ARG_FROM, output}, {DNNL_ARG_TO, operands.output}}});
     }
+    if (epilogue_.activation == Activation::kNone) return;
+    pool.ParallelFor(output_floats_, 1, [&](int64_t begin, int64_t end) {
+      epilogue_.Activate(static_cast<float*>(operands.output) + begin, end - begin);
+    });
   }
 
  private:
@@ -135,6 +115,7 @@ class OneDnnContraction final : public Contraction {
   std::optional<Primitive> unpack_;
   Roles roles_;
   Epilogue epilogue_;
+  int64_t output_floats_;
   std::string packed_layout_;
   size_t packed_bytes_ = 0;
   size_t blocked_at_ = 0;

@@ -105,6 +105,7 @@ std::unique_ptr<Contraction> FloatProduct(const ThreadPool& pool, const Product&
   const bool few_rows = p.reuses_b && p.m <= kFewRows && p.n >= kVector;
   if (tileable && (work <= kCallCost || few_rows)) return SmallProduct(p);
   if (work * static_cast<double>(p.batch.elements()) <= kCallCost / 64) return nullptr;
+  if (auto packed = p.reuses_b ? PackedProduct(pool, p) : nullptr) return packed;
   if (auto fast = OneDnnProduct(pool, p)) return fast;
   return tileable ? SmallProduct(p) : nullptr;
 }

@@ -193,6 +193,65 @@ TEST_F(ContractionTest, FloatConvolutionsMatchDoubleOnes) {
   }
 }
 
+TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (int round = 0; round < 90; ++round) {
+      SCOPED_TRACE(round);
+      const bool depthwise = round % 3 == 0;
+      const bool winograd = round % 3 == 1;
+      Convolution c = {.window = AnyWindow(false),
+                       .in_channels = Between(16, round == 2 ? 300 : 70),
+                       .out_channels = Between(16, 90)};
+      c.window.axes[0] = {};
+      for (WindowAxis& axis : std::span(c.window.axes).last(depthwise || winograd ? 2 : 0)) {
+        const int64_t taps = winograd ? 3 : 3 + 2 * Between(0, 2);
+        axis = SameAxis(Between(1, round < 9 ? 45 : 20), taps,
+                        winograd || taps == 7 ? 1 : Between(1, 2));
+        axis.before = Between(0, axis.before);
+      }
+      if (depthwise) c.groups = c.out_channels = c.in_channels;
+      const Floats input = Numbers(c.window.input_pixels() * c.in_channels);
+      const Floats weights = Numbers(c.window.taps() * c.in_channels / c.groups * c.out_channels);
+      const Doubles wide_input(input.begin(), input.end());
+      const Doubles wide_weights(weights.begin(), weights.end());
+      Doubles sums(c.window.output_pixels() * c.out_channels);
+      Run(*MakeConvolution(pool_, DType::kFloat64, c),
+          {wide_input.data(), wide_weights.data(), sums.data()});
+      c.epilogue = AnyEpilogue();
+      const auto ours = depthwise  ? DepthwiseConvolution(pool_, c)
+                        : winograd ? WinogradConvolution(pool_, c, Flag() ? 2 : 4)
+                                   : PackedConvolution(pool_, c);
+      ASSERT_NE(ours, nullptr);
+      ExpectSums(*ours, c.epilogue, input, weights, c.out_channels, sums);
+    }
+    for (int round = 0; round < 12; ++round) {
+      Product product = Product::Dense(Between(1, 120), Between(1, 150),
+                                       Between(1, round < 3 ? 900 : 40), false, Flag());
+      product.epilogue = AnyEpilogue();
+      ExpectProduct(*PackedProduct(pool_, product), product);
+    }
+  }
+}
+
+TEST_F(ContractionTest, ActivationsKeepNaN) {
+  for (int activation = 0; activation <= static_cast<int>(Activation::kGeluTanh); ++activation) {
+    const Convolution c = {SameWindow(8, 3, 1),
+                           16,
+                           16,
+                           1,
+                           Result::kOutput,
+                           {.activation = static_cast<Activation>(activation)}};
+    const Floats input(64 * 16, NAN), weights = Numbers(9 * 16 * 16);
+    for (const auto& method : {OneDnnConvolution(pool_, c), PackedConvolution(pool_, c),
+                               WinogradConvolution(pool_, c, 4)}) {
+      Floats output(input.size());
+      Run(*method, {input.data(), weights.data(), output.data()});
+      EXPECT_THAT(output, testing::Each(testing::IsNan())) << method->implementation();
+    }
+  }
+}
+
 TEST_F(ContractionTest, FloatPoolingsMatchDoubleOnes) {
   for (int round = 0; round < 80; ++round) {
     const Pooling pooling = {AnyWindow(true), Between(1, 40),
@@ -210,7 +269,7 @@ TEST_F(ContractionTest, FloatPoolingsMatchDoubleOnes) {
   }
 }
 
-TEST_F(ContractionTest, OrdinaryShapesGetOneDnnsFastKernels) {
+TEST_F(ContractionTest, OrdinaryShapesGetFastKernels) {
   const auto fast = testing::Not(testing::ContainsRegex("ref|plain|small"));
   for (const Epilogue& epilogue : {Epilogue(), Epilogue{true, true, Activation::kRelu},
                                    Epilogue{true, false, Activation::kSwish}}) {

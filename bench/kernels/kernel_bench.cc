@@ -1,0 +1,129 @@
+// Times our convolution kernels against oneDNN's, layer by layer: kernel_bench [THREADS]
+//
+// Methods take turns. Each call gets weights that are not in cache, as in a real model, and the
+// table shows the median call.
+#include <hwy/aligned_allocator.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "base/float_mode.h"
+#include "base/shape_rules.h"
+#include "cpu/accelerated.h"
+
+namespace rillet::cpu {
+namespace {
+
+struct Layer {
+  int64_t size, taps, stride, in_channels, out_channels;
+  bool depthwise = false;
+};
+
+constexpr Layer kLayers[] = {
+    {224, 7, 2, 3, 64},         {224, 3, 2, 3, 32},          {112, 1, 1, 32, 16},
+    {112, 1, 1, 16, 96},        {56, 1, 1, 144, 24},         {56, 1, 1, 64, 256},
+    {56, 1, 1, 256, 64},        {56, 1, 2, 256, 512},        {28, 1, 1, 512, 128},
+    {28, 1, 1, 40, 240},        {14, 1, 1, 256, 1024},       {14, 1, 1, 1024, 256},
+    {14, 1, 1, 576, 96},        {7, 1, 1, 2048, 512},        {7, 1, 1, 160, 960},
+    {11, 1, 1, 384, 1536},      {11, 1, 1, 1536, 384},       {19, 1, 1, 100, 75},
+    {64, 3, 1, 8, 8},           {96, 3, 1, 16, 16},          {64, 3, 1, 32, 32},
+    {56, 3, 1, 64, 64},         {37, 3, 1, 50, 70},          {28, 3, 1, 128, 128},
+    {14, 3, 1, 256, 256},       {7, 3, 1, 512, 512},         {28, 3, 2, 128, 256},
+    {35, 5, 1, 48, 64},         {64, 5, 1, 32, 3},           {112, 3, 1, 32, 32, true},
+    {112, 3, 2, 96, 96, true},  {56, 3, 1, 144, 144, true},  {28, 5, 1, 240, 240, true},
+    {14, 3, 1, 576, 576, true}, {7, 5, 1, 1152, 1152, true}, {30, 7, 1, 100, 100, true}};
+
+constexpr int kRounds = 15;
+constexpr size_t kColdFloats = 32 << 20;
+
+using Buffer = hwy::AlignedFreeUniquePtr<float[]>;
+
+Buffer Filled(size_t count) {
+  Buffer buffer = hwy::AllocateAligned<float>(count + 1);
+  for (size_t i = 0; i < count; ++i) buffer[i] = static_cast<float>(i % 97) / 97 - 0.5F;
+  return buffer;
+}
+
+Convolution Describe(const Layer& layer) {
+  const int64_t output = CeilDiv(layer.size, layer.stride);
+  const int64_t padding =
+      std::max<int64_t>((output - 1) * layer.stride + layer.taps - layer.size, 0);
+  const WindowAxis axis = {layer.size, output, layer.taps, layer.stride, 1, padding / 2};
+  return {.window = {1, {{{}, axis, axis}}},
+          .in_channels = layer.in_channels,
+          .out_channels = layer.out_channels,
+          .groups = layer.depthwise ? layer.in_channels : 1,
+          .epilogue = {.bias = true, .activation = Activation::kRelu}};
+}
+
+// Any numbers serve as packed weights, so each call takes the next stretch of one large buffer.
+class ColdWeights {
+ public:
+  const float* Take(size_t floats) {
+    if (next_ + floats > kColdFloats) next_ = 0;
+    return &buffer_[std::exchange(next_, next_ + RoundUp(static_cast<int64_t>(floats), 16))];
+  }
+
+ private:
+  Buffer buffer_ = Filled(kColdFloats);
+  size_t next_ = 0;
+};
+
+void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights) {
+  const Convolution c = Describe(layer);
+  std::unique_ptr<Contraction> methods[] = {
+      OneDnnConvolution(pool, c), PackedConvolution(pool, c), WinogradConvolution(pool, c, 2),
+      WinogradConvolution(pool, c, 4), DepthwiseConvolution(pool, c)};
+  const size_t filter = c.window.taps() * c.in_channels / c.groups * c.out_channels;
+  const Buffer input = Filled(c.window.input_pixels() * c.in_channels);
+  const Buffer output = Filled(c.window.output_pixels() * c.out_channels);
+  const Buffer bias = Filled(c.out_channels);
+  size_t scratch_bytes = 0;
+  for (const auto& method : methods)
+    scratch_bytes = std::max(scratch_bytes, method ? method->scratch_bytes() : 0);
+  const Buffer scratch = Filled(scratch_bytes / sizeof(float) + 1);
+
+  std::vector<double> times[std::size(methods)];
+  for (int round = 0; round < kRounds; ++round) {
+    for (size_t i = 0; i < std::size(methods); ++i) {
+      if (!methods[i]) continue;
+      const float* packed =
+          weights.Take(std::max(filter, methods[i]->packed_bytes() / sizeof(float)));
+      const auto start = std::chrono::steady_clock::now();
+      methods[i]->Run(pool, {input.get(), packed, output.get(), bias.get()}, scratch.get());
+      times[i].push_back(
+          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+              .count());
+    }
+  }
+
+  const std::string chosen = MakeConvolution(pool, DType::kFloat32, c)->implementation();
+  std::printf("%3ld %ldx%ld/%ld %4ld>%-4ld %s", layer.size, layer.taps, layer.taps, layer.stride,
+              c.in_channels, c.out_channels, layer.depthwise ? "dw" : "  ");
+  for (size_t i = 0; i < std::size(methods); ++i) {
+    if (!methods[i]) continue;
+    std::ranges::sort(times[i]);
+    const double median = times[i][kRounds / 2];
+    const std::string name = methods[i]->implementation();
+    std::printf(" | %c%-9s %6.0f us %4.0f", name == chosen ? '*' : ' ',
+                i == 0 ? "oneDNN" : name.c_str(), median,
+                2e-3 * static_cast<double>(filter * c.window.output_pixels()) / median);
+  }
+  std::printf("\n");
+}
+
+}  // namespace
+}  // namespace rillet::cpu
+
+int main(int argc, char** argv) {
+  const rillet::ScopedFloatMode float_mode;
+  rillet::ThreadPool pool(argc > 1 ? std::stoi(argv[1]) : 1);
+  rillet::cpu::ColdWeights weights;
+  std::printf(
+      "Size, window, channels | method (* is chosen), time, GFLOP/s of the direct method\n");
+  for (const auto& layer : rillet::cpu::kLayers) rillet::cpu::Compare(pool, layer, weights);
+}
