@@ -44,13 +44,17 @@ struct Tile {
   int64_t ahead_step;
 };
 
+// Makes the compiler read the tile again, and not park its fields in vector registers.
+HWY_INLINE void ForgetRegisters() { asm volatile("" ::: "memory"); }
+
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const Tile& t) {
   const Floats d;
-  const bool whole = t.live == kLanes;
+
   const auto load = [&](const float* row, int vector) HWY_ATTR {
     const float* from = row + vector * kLanes;
-    return vector + 1 < kVectors || whole ? hn::LoadU(d, from) : hn::LoadN(d, from, t.live);
+    return vector + 1 < kVectors || t.live == kLanes ? hn::LoadU(d, from)
+                                                     : hn::LoadN(d, from, t.live);
   };
   hn::Vec<Floats> sums[kRows][kVectors];
 #pragma GCC unroll 4
@@ -65,11 +69,14 @@ HWY_NOINLINE void MultiplyTile(const Tile& t) {
     }
   }
 
+  ForgetRegisters();
   const float* b = t.b;
   const char* ahead = t.ahead;
   const int64_t ahead_step = t.ahead_step;
   for (int64_t piece = 0; piece < t.piece_count; ++piece) {
     const int64_t end = t.pieces[piece] + t.piece_depth;
+
+#pragma GCC unroll 2
     for (int64_t step = t.pieces[piece]; step != end; ++step, b += kVectors * kLanes) {
       __builtin_prefetch(ahead, 0, 2);
       ahead += ahead_step;
@@ -85,6 +92,7 @@ HWY_NOINLINE void MultiplyTile(const Tile& t) {
     }
   }
 
+  ForgetRegisters();
   const int64_t c_row = t.c_row;
 #pragma GCC unroll 1
   for (const float* addend : {t.partial, t.residual}) {
@@ -103,7 +111,7 @@ HWY_NOINLINE void MultiplyTile(const Tile& t) {
   for (int i = 0; i < kRows * kVectors; ++i) {
     const auto value = math::AtMost(math::AtLeast(sums[i / kVectors][i % kVectors], low), high);
     float* to = c + i / kVectors * c_row + i % kVectors * kLanes;
-    if (i % kVectors + 1 < kVectors || whole) {
+    if (i % kVectors + 1 < kVectors || live == kLanes) {
       hn::StoreU(value, d, to);
     } else {
       hn::StoreN(value, d, to, live);
