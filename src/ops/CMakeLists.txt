@@ -6,3 +6,8 @@ find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 rillet_layer(ops rillet_graph rillet_formats rillet_cpu Eigen3::Eigen JPEG::JPEG PNG::PNG re2::re2
              ${UTF8PROC_LIBRARY})
+
+# The butterflies run faster without a NaN check on each complex product, and without GCC's attempt
+# to vectorise them.
+set_source_files_properties(audio/fourier.cc PROPERTIES
+                            COMPILE_OPTIONS "-fcx-limited-range;-fno-tree-vectorize")

@@ -11,7 +11,10 @@ Shape ResizedShape(const PrepareContext& c, int size_input) {
           "the images must have rows, columns and channels, but have shape ", images);
   MergeShapes(c.shape(size_input), {2}, "the size's shape and [2]");
   const std::vector<int64_t> size = c.ints(size_input);
-  Require(size[0] > 0 && size[1] > 0, "the new size must be positive, but is ", size[0], " x ",
+  // Positions are floats, which count no further than this.
+  constexpr int64_t kMaxSide = 1 << 24;
+  Require(std::ranges::min(size) > 0 && std::ranges::max(size) <= kMaxSide,
+          "the new height and width must be from 1 to ", kMaxSide, ", but are ", size[0], " and ",
           size[1]);
   const Shape shape = {images[0], size[0], size[1], images[3]};
   // Refused here, before tables are built for each row and column.

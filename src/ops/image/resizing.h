@@ -1,6 +1,7 @@
 // What the ops that resample images share.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -55,7 +56,16 @@ Float4 Load4(const T* from) {
   using Int4 [[gnu::vector_size(16)]] = int32_t;
   Vector lanes;
   std::memcpy(&lanes, from, sizeof lanes);
-  if constexpr (sizeof(T) < 4) {
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    // GCC would widen these one by one; interleaving with zeros twice takes two instructions.
+    using Bytes [[gnu::vector_size(16)]] = uint8_t;
+    using Shorts [[gnu::vector_size(16)]] = uint16_t;
+    const auto bytes = std::bit_cast<Bytes>(Int4{std::bit_cast<int32_t>(lanes)});
+    const auto shorts = std::bit_cast<Shorts>(__builtin_shufflevector(
+        bytes, Bytes{}, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23));
+    const Shorts ints = __builtin_shufflevector(shorts, Shorts{}, 0, 8, 1, 9, 2, 10, 3, 11);
+    return __builtin_convertvector(std::bit_cast<Int4>(ints), Float4);
+  } else if constexpr (sizeof(T) < 4) {
     return __builtin_convertvector(__builtin_convertvector(lanes, Int4), Float4);
   } else {
     return __builtin_convertvector(lanes, Float4);

@@ -140,8 +140,9 @@ T Apply(Operation operation, T x, T y) {
   // In 64 bits, small unsigned types do not overflow an int.
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   if (operation == Operation::kMultiply) return static_cast<Wide>(x) * static_cast<Wide>(y);
+  // TensorFlow refuses this for floats too.
+  Require(y != T(), "division by zero");
   if constexpr (std::is_integral_v<T>) {
-    Require(y != 0, "integer division by zero");
     // Dividing the lowest number by -1 would trap.
     if (std::is_signed_v<T> && y == static_cast<T>(-1)) return 0 - x;
   }
