@@ -1,0 +1,1 @@
+rillet_test(device rillet_device rillet_test_support)
