@@ -4,10 +4,13 @@
 #include <hwy/aligned_allocator.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "base/shape_rules.h"
 #include "cpu/accelerated.h"
 
@@ -165,6 +168,37 @@ TEST_F(ContractionTest, ChosenProductsMatchLoops) {
   for (int round = 0; round < 100; ++round) {
     const Product product = round % 2 == 0 ? AnyProduct(90, 120) : AnyProduct(3, 4);
     ExpectProduct(*MakeProduct(pool_, DType::kFloat32, product), product);
+  }
+}
+
+// As Einsum asks for them: batch axes anywhere in memory, and too large for our own kernel.
+TEST_F(ContractionTest, PermutedFloatProductsMatchDoubleOnes) {
+  for (int round = 0; round < 40; ++round) {
+    Product p = {.batch = {Between(1, 3), Between(1, 3)},
+                 .m = Flag() ? Between(1, 3) : Between(60, 70),
+                 .n = Between(0, 5) == 0 ? 1 : Between(60, 70),
+                 .k = Between(0, 5) == 0 ? 1 : Between(70, 80)};
+    const auto lay_out = [&](Product::Matrices& matrices, int64_t rows, int64_t columns,
+                             bool input) {
+      const Shape dims = {input && Between(0, 3) == 0 ? 1 : p.batch[0], p.batch[1], rows, columns};
+      std::array order = {input && Flag() ? 2 : 3, 0, 1, 0};
+      order[3] = 5 - order[0];
+      std::shuffle(order.begin() + 1, order.end(), random_);
+      Shape strides = dims;
+      int64_t size = 1;
+      for (const int axis : order) strides[axis] = std::exchange(size, size * dims[axis]);
+      matrices = {{dims[0] == p.batch[0] ? strides[0] : 0, strides[1]}, strides[2], strides[3]};
+      return size;
+    };
+    const Floats a = Numbers(lay_out(p.a, p.m, p.k, true));
+    const Floats b = Numbers(lay_out(p.b, p.k, p.n, true));
+    const Doubles wide_a(a.begin(), a.end()), wide_b(b.begin(), b.end());
+    Doubles sums(lay_out(p.c, p.m, p.n, false));
+    Run(*MakeProduct(pool_, DType::kFloat64, p), {wide_a.data(), wide_b.data(), sums.data()});
+    SCOPED_TRACE(absl::StrCat(round, p.batch, Shape{p.m, p.n, p.k}, " a", p.a.batch,
+                              Shape{p.a.row, p.a.column}, " b", p.b.batch,
+                              Shape{p.b.row, p.b.column}, " c", p.c.batch, p.c.row));
+    ExpectSums(*MakeProduct(pool_, DType::kFloat32, p), {}, a, b, p.n, sums);
   }
 }
 
