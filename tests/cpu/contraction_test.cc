@@ -150,7 +150,7 @@ class ContractionTest : public testing::Test {
     return MakeProduct(pool_, DType::kFloat32, product)->implementation();
   }
 
-  std::mt19937 random_{7};
+  std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   ThreadPool pool_{2};
 };
 
@@ -304,6 +304,7 @@ TEST_F(ContractionTest, FloatPoolingsMatchDoubleOnes) {
 }
 
 TEST_F(ContractionTest, OrdinaryShapesGetFastKernels) {
+  if ((hwy::SupportedTargets() & HWY_AVX2) == 0) GTEST_SKIP() << "these kernels need AVX2";
   const auto fast = testing::Not(testing::ContainsRegex("ref|plain|small"));
   for (const Epilogue& epilogue : {Epilogue(), Epilogue{true, true, Activation::kRelu},
                                    Epilogue{true, false, Activation::kSwish}}) {

@@ -18,7 +18,7 @@ def sliding(t, rank, *, explicit=True, dilated=True, square=False):
     taps = t.shape(rank, 1, 5 - rank)
     strides = [t.integer(1, 2)] * rank if square else t.shape(rank, 1, 3)
     if rank == 3:
-        # With longer strides TensorFlow's plain 3-D kernel shifts SAME windows off their definition.
+        # With longer strides, TensorFlow's plain 3-D kernel misplaces SAME windows.
         strides = [min(stride, k + 1) for stride, k in zip(strides, taps, strict=True)]
     dilations = t.shape(rank, 1, 2) if dilated and t.flag() else [1] * rank
     extents = [(k - 1) * d + 1 for k, d in zip(taps, dilations, strict=True)]

@@ -24,7 +24,7 @@ class ScratchPlan {
 
 template <class T>
 T* ScratchAt(const RunContext& r, size_t offset) {
-  return static_cast<T*>(static_cast<void*>(r.scratch() + offset));
+  return reinterpret_cast<T*>(r.scratch() + offset);
 }
 
 // A dense stand-in for a tensor. A default one is the tensor itself, and copies nothing.
