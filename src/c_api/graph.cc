@@ -159,8 +159,7 @@ int TF_OperationNumOutputs(TF_Operation* operation) {
 }
 
 TF_DataType TF_OperationOutputType(TF_Output output) {
-  return Report(nullptr, [&] {
-    return static_cast<TF_DataType>(
-        OutputDTypes(NotNull(output.oper, "the operation")).value().at(output.index));
-  });
+  return static_cast<TF_DataType>(Report(nullptr, [&] {
+    return OutputDTypes(NotNull(output.oper, "the operation")).value().at(output.index);
+  }));
 }

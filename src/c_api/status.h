@@ -1,6 +1,7 @@
 // Keeps exceptions from crossing the C ABI.
 #pragma once
 
+#include <memory>
 #include <type_traits>
 
 #include "base/error.h"
@@ -28,7 +29,7 @@ auto Report(TF_Status* status, Action&& action) noexcept {
 // Null when memory has run out.
 template <class Handle>
 Handle* New() noexcept {
-  return Report(nullptr, [] { return new Handle(); });
+  return Report(nullptr, [] { return std::make_unique<Handle>().release(); });
 }
 
 template <class Handle>

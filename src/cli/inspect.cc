@@ -73,6 +73,7 @@ void PrintSignature(const ModelSummary::Entry& entry, bool guessed) {
   PrintLine(guessed ? "likely inputs and outputs (the model declares no signature)"
                     : "signature " + Printable(entry.signature.name));
   std::vector<std::vector<std::string>> rows;
+  rows.reserve(entry.signature.inputs.size() + entry.signature.outputs.size());
   for (const TensorSpec& spec : entry.signature.inputs) {
     rows.push_back({"input", spec.key, DescribeType(spec), guessed ? "" : spec.tensor});
   }

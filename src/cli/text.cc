@@ -30,9 +30,9 @@ bool IsHarmless(int32_t character) {
 std::string TakePrintable(std::string_view& text, size_t count) {
   std::string shown;
   for (; count > 0 && !text.empty(); --count) {
-    const char* start = text.data();
+    const std::string_view before = text;
     const int32_t character = TakeCharacter(text);
-    const std::string_view bytes(start, text.data());
+    const std::string_view bytes = before.substr(0, before.size() - text.size());
     shown += IsHarmless(character) ? std::string(bytes) : absl::CHexEscape(bytes);
   }
   return shown;

@@ -57,8 +57,7 @@ struct Model::State {
   }
 
   // Checks an input, and returns the name of the tensor that it feeds.
-  const std::string& Feed(const Signature& signature, const std::string& name,
-                          const Tensor& value) const {
+  std::string Feed(const Signature& signature, const std::string& name, const Tensor& value) const {
     Require(value.valid(), "input '", name, "' holds no tensor");
     const TensorSpec* spec = FindKey(signature.inputs, name);
     if (spec == nullptr) {
