@@ -3,9 +3,9 @@
 #
 # The copies get names of their own. Under its usual name, a library that the host program has
 # loaded already, such as an older libstdc++, would be used in place of ours.
-cmake_policy(VERSION 3.29)
-if(NOT patchelf)
-  message(FATAL_ERROR "Installing needs patchelf, which was not found when configuring.")
+cmake_policy(VERSION 3.29...4.4)
+if(NOT patchelf OR NOT python)
+  message(FATAL_ERROR "Installing needs patchelf and python3 to be found when configuring.")
 endif()
 
 cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_PREFIX OUTPUT_VARIABLE prefix)
@@ -22,27 +22,30 @@ foreach(library IN LISTS needed)
   list(APPEND renames --replace-needed ${name} rillet-${name})
 endforeach()
 
-# One call for each change: patchelf can damage a file when it makes several at once.
+function(run)
+  execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+# One call for each kind of change: patchelf can damage a file when it makes several at once.
 function(relink file run_path)
-  execute_process(COMMAND "${patchelf}" --force-rpath --set-rpath "${run_path}" "${file}"
-                  COMMAND_ERROR_IS_FATAL ANY)
-  if(renames)
-    execute_process(COMMAND "${patchelf}" ${renames} "${file}" COMMAND_ERROR_IS_FATAL ANY)
-  endif()
+  run("${patchelf}" --force-rpath --set-rpath "${run_path}" "${file}")
+  run("${patchelf}" ${renames} "${file}")
 endfunction()
 
 message(STATUS "Bundling: ${bundle}")
 file(MAKE_DIRECTORY "${bundle}")
+set(copies)
 foreach(library IN LISTS needed)
   cmake_path(GET library FILENAME name)
   set(copy "${bundle}/rillet-${name}")
   file(REMOVE "${copy}")
-  file(COPY_FILE "${library}" "${copy}")
-  execute_process(COMMAND "${patchelf}" --set-soname rillet-${name} "${copy}"
-                  COMMAND_ERROR_IS_FATAL ANY)
+  run("${strip}" --strip-unneeded -o "${copy}" "${library}")
+  run("${patchelf}" --set-soname rillet-${name} "${copy}")
   relink("${copy}" "$ORIGIN")
+  list(APPEND copies "${copy}")
   list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${CMAKE_INSTALL_PREFIX}/lib/rillet/rillet-${name}")
 endforeach()
+run("${python}" "${CMAKE_CURRENT_LIST_DIR}/weaken_unique.py" ${copies})
 
 foreach(file IN LISTS built)
   cmake_path(GET file FILENAME name)

@@ -21,8 +21,11 @@ install_pkg_config(tensorflow 2.19.1 "The libtensorflow C ABI, on Rillet")
 
 # Bundle.cmake reads the variables that these set.
 find_program(PATCHELF patchelf)
+find_program(PYTHON python3)
 foreach(target IN LISTS binaries)
   install(CODE "list(APPEND built \"$<TARGET_FILE:${target}>\")")
 endforeach()
 install(CODE "set(patchelf \"${PATCHELF}\")")
+install(CODE "set(python \"${PYTHON}\")")
+install(CODE "set(strip \"${CMAKE_STRIP}\")")
 install(SCRIPT cmake/Bundle.cmake)

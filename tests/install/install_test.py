@@ -42,6 +42,11 @@ class Installation(unittest.TestCase):
         for file in [self.prefix / "bin/rillet", *self.prefix.glob("lib/**/*.so*")]:
             self.assertRegex(self.call("patchelf", "--print-rpath", file), r"^\$ORIGIN[^:]*$")
 
+    def test_shares_no_unique_symbol_with_the_host(self):
+        listing = self.call("nm", "-D", *self.prefix.glob("lib/**/*.so*"))
+        self.assertIn("numpunct", listing)
+        self.assertEqual(re.findall(r" u (\S+)", listing), [])
+
     def test_exports(self):
         def symbols(library):
             listing = self.call("nm", "-DC", "--defined-only", self.prefix / "lib" / library)
