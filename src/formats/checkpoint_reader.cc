@@ -3,6 +3,7 @@
 #include <crc32c/crc32c.h>
 #include <fnmatch.h>
 
+#include <cstring>
 #include <deque>
 #include <map>
 
@@ -45,6 +46,20 @@ Tensor ReadNumbers(const InputFile& file, const IndexEntry& entry, const RunCont
   RequireChecksum(crc, entry.masked_crc, file);
   NormalizeBools(tensor);
   return tensor;
+}
+
+// Whether the entry's bytes are those of `tensor`.
+bool Holds(const InputFile& file, const IndexEntry& entry, const Tensor& tensor) {
+  if (tensor.dtype() != entry.dtype || tensor.shape() != entry.shape ||
+      tensor.bytes() != entry.size)
+    return false;
+  std::vector<std::byte> chunk(std::min(kChunkBytes, entry.size));
+  for (uint64_t done = 0; done < entry.size; done += kChunkBytes) {
+    const uint64_t count = std::min(kChunkBytes, entry.size - done);
+    file.Read(entry.offset + done, count, chunk.data());
+    if (std::memcmp(chunk.data(), tensor.data() + done, count) != 0) return false;
+  }
+  return true;
 }
 
 Tensor ReadStrings(const InputFile& file, const IndexEntry& entry) {
@@ -100,7 +115,10 @@ class V2Reader final : public CheckpointReader {
     if (!IsPlain(entry.dtype) || DTypeSize(entry.dtype) == 0) {
       Fail(Code::kUnimplemented, entry.dtype, " tensors cannot be restored");
     }
-    Tensor tensor = ReadNumbers(file, entry, control);
+    // Keras 3 exports every weight twice. Variables are copied on write, so twins can share memory.
+    Tensor& tensor = by_checksum_[entry.masked_crc];
+    if (!header_.big_endian && Holds(file, entry, tensor)) return tensor;
+    tensor = ReadNumbers(file, entry, control);
     if (header_.big_endian) SwapByteOrder(tensor);
     return tensor;
   }
@@ -120,6 +138,7 @@ class V2Reader final : public CheckpointReader {
   TableReader index_;
   IndexHeader header_;
   std::map<int, InputFile> shards_;
+  std::map<uint32_t, Tensor> by_checksum_;
 };
 
 // The file with this name, or else those that it matches as a pattern.

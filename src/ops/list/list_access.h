@@ -1,6 +1,7 @@
 // What the ops that read lists and the ops that make them share.
 #pragma once
 
+#include "graph/list_fact.h"
 #include "ops/list/sequence.h"
 
 namespace rillet {

@@ -10,8 +10,8 @@ class Reader {
   Reader(const PrepareContext& c, int shape_input)
       : dtype_(c.attr("element_dtype").AsType()),
         shape_input_(shape_input),
-        promised_(
-            RefineIfCompatible(c.fact(0).element_shape, ConstantElementShape(c, shape_input))) {}
+        promised_(RefineIfCompatible(ReadableShape(c.fact(0).element_shape),
+                                     ConstantElementShape(c, shape_input))) {}
 
   // The shape of whatever is read.
   const PartialShape& promised() const { return promised_; }

@@ -50,11 +50,17 @@ void PromiseList(PrepareContext& c, const PartialShape& element_shape) {
 
 // For input 0 after it gains elements of shape `added`.
 void PromiseGrownList(PrepareContext& c, const PartialShape& added) {
-  PromiseList(c, CommonShape(c.fact(0).element_shape, added));
+  PromiseList(c, CommonElementShape(c.fact(0).element_shape, added));
+}
+
+// Elements that were never set read as zeros, but only if their whole shape is known.
+void PromiseNewList(PrepareContext& c) {
+  const PartialShape shape = ConstantElementShape(c, 0);
+  PromiseList(c, c.constant(0) != nullptr && !IsKnown(shape) ? UnwrittenElements() : shape);
 }
 
 Kernel PrepareEmpty(PrepareContext& c) {
-  PromiseList(c, ConstantElementShape(c, 0));
+  PromiseNewList(c);
   return [dtype = c.attr("element_dtype").AsType()](RunContext& r) {
     NewList(r, dtype, ElementShapeFrom(r.input(0))).max_size =
         ScalarInput(r, 1, "max_num_elements");
@@ -62,7 +68,7 @@ Kernel PrepareEmpty(PrepareContext& c) {
 }
 
 Kernel PrepareReserve(PrepareContext& c) {
-  PromiseList(c, ConstantElementShape(c, 0));
+  PromiseNewList(c);
   return [dtype = c.attr("element_dtype").AsType()](RunContext& r) {
     NewList(r, dtype, ElementShapeFrom(r.input(0))).Resize(ScalarInput(r, 1, "num_elements"));
   };
