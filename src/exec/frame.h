@@ -15,7 +15,7 @@ class Frame {
   const Plan& plan() const { return plan_; }
 
   // Arguments must match the plan's facts. One that does not own its elements is never changed.
-  // All but invariant ones have to be set again before each run.
+  // All but held ones have to be set again before each run.
   void SetArg(int index, Tensor value) {
     const int slot = plan_.arg_slots_[index];
     slots_[slot] = std::move(value);
@@ -57,5 +57,11 @@ class Frame {
   RunContext context_;
   bool failed_ = false;
 };
+
+// An input for a region to use during the call. One that owns its elements is shared, so that the
+// region can keep it without a copy.
+inline Tensor Lend(RunContext& r, int input) {
+  return r.input(input).owns_data() ? r.Keep(input) : r.input(input);
+}
 
 }  // namespace rillet

@@ -40,10 +40,10 @@ class Planner {
         ends_(slots.size()),
         places_(slots.size()) {}
 
-  Layout Run(std::span<const int> results, ResultUse use) {
-    for (int slot : results) {
-      escapes_[slot] = use == ResultUse::kTaken;
-      ends_[slot] = std::ssize(steps_) + 1;
+  Layout Run(std::span<const int> results, const std::vector<bool>& inspected) {
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (i >= inspected.size() || !inspected[i]) escapes_[results[i]] = true;
+      ends_[results[i]] = std::ssize(steps_) + 1;
     }
     FindLives();
     std::vector<int> scratch(steps_.size(), -1);
@@ -213,8 +213,8 @@ class Planner {
 }  // namespace
 
 Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> results,
-              ResultUse use) {
-  return Planner(steps, slots).Run(results, use);
+              const std::vector<bool>& inspected) {
+  return Planner(steps, slots).Run(results, inspected);
 }
 
 }  // namespace rillet

@@ -18,6 +18,6 @@ struct Layout {
 // overwrite inputs that end there, and the inputs of a concatenation are laid out inside its
 // output, which leaves its step with no kernel.
 Layout LayOut(std::span<Step> steps, std::span<Slot> slots, std::span<const int> results,
-              ResultUse use);
+              const std::vector<bool>& inspected);
 
 }  // namespace rillet

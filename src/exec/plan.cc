@@ -22,15 +22,18 @@ class PlanBuilder {
         control_slots_(graph_.nodes().size(), -1),
         may_be_dead_(graph_.nodes().size()) {}
 
-  void Build(bool use_arena, ResultUse use) {
+  void Build(bool use_arena, const Calling& calling) {
     for (const auto& node : graph_.nodes()) AddNode(*node);
     std::vector<int> results;
     results.reserve(graph_.results.size());
     for (const Value& result : graph_.results) results.push_back(SlotOf(result));
     for (const Node* arg : graph_.args) plan_.arg_slots_.push_back(first_slots_[arg->id]);
+    for (size_t i = 0; i < calling.held_args.size(); ++i) {
+      if (calling.held_args[i]) slots_[plan_.arg_slots_[i]].storage = Storage::kHeld;
+    }
 
     if (use_arena) {
-      Layout layout = LayOut(steps_, slots_, results, use);
+      Layout layout = LayOut(steps_, slots_, results, calling.inspected_results);
       plan_.buffers_ = std::move(layout.buffers);
       plan_.arena_bytes_ = layout.bytes;
     } else {
@@ -68,7 +71,6 @@ class PlanBuilder {
       return;
     }
     if (node.Is(kArgOp)) {
-      if (node.attrs.Find(kInvariantMark) != nullptr) slots_[first].storage = Storage::kHeld;
       may_be_dead_[node.id] = node.attrs.Find(kMayBeDeadMark) != nullptr;
       control_slots_[node.id] = first;
       return;
@@ -193,9 +195,10 @@ class PlanBuilder {
   std::vector<bool> may_be_dead_;
 };
 
-Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena, ResultUse use)
+Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena,
+           const Calling& calling)
     : graph_(std::move(graph)), host_(host) {
-  PlanBuilder(*this).Build(use_arena, use);
+  PlanBuilder(*this).Build(use_arena, calling);
 }
 
 Plan::~Plan() = default;
@@ -222,8 +225,8 @@ void Plan::GiveBack::operator()(Frame* frame) const {
 }
 
 std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph,
-                                                    ResultUse use) const {
-  return std::make_shared<Plan>(std::move(graph), host_, use_arena_, use);
+                                                    const Calling& calling) const {
+  return std::make_shared<Plan>(std::move(graph), host_, use_arena_, calling);
 }
 
 }  // namespace rillet

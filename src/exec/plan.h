@@ -20,7 +20,7 @@ struct Slot {
   enum class Storage {
     // Set and released on every run; its memory comes from an allocator, or from the caller.
     kTransient,
-    // Set by the caller, and never released: a loop's invariant argument.
+    // Set by the caller, and never released: see Calling::held_args.
     kHeld,
     kConstant,
     kArena,
@@ -58,8 +58,13 @@ struct Step {
   std::vector<int> host_inputs;
 };
 
-// Results that are only inspected, and not taken, may stay in the arena.
-enum class ResultUse { kTaken, kInspected };
+// What a plan's caller promises. Each list may be shorter than the graph's; the rest is false.
+struct Calling {
+  // The argument is set once for many runs, so the plan never releases it.
+  std::vector<bool> held_args;
+  // The result is read but not taken, so it may stay in the arena.
+  std::vector<bool> inspected_results;
+};
 
 // Makes plans, for a request's graph and for the regions inside it.
 class RegionCompiler {
@@ -70,7 +75,7 @@ class RegionCompiler {
 
   // The plan must not outlive this compiler.
   std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph,
-                                      ResultUse use = ResultUse::kTaken) const;
+                                      const Calling& calling = {}) const;
   const Host& host() const { return host_; }
 
  private:
@@ -87,7 +92,8 @@ class Plan {
   };
   using Lease = std::unique_ptr<Frame, GiveBack>;
 
-  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena, ResultUse use);
+  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena,
+       const Calling& calling);
   ~Plan();
 
   // The lease must end before the plan does.

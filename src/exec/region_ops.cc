@@ -1,4 +1,5 @@
-// The kernels that run plans of their own; graph/control_flow.h describes the ops.
+// Choices, v1 frames and parallel branches, which run plans of their own; graph/control_flow.h
+// describes the ops.
 #include <algorithm>
 
 #include "absl/container/inlined_vector.h"
@@ -18,48 +19,6 @@ Plans CompileRegions(const PrepareContext& c) {
   Plans plans;
   for (const auto& region : c.node().regions) plans.push_back(c.host().regions->Compile(region));
   return plans;
-}
-
-// An input for a region to use during the call. One that owns its elements is shared, so that the
-// region can keep it without a copy.
-Tensor Lend(RunContext& r, int input) {
-  return r.input(input).owns_data() ? r.Keep(input) : r.input(input);
-}
-
-void RunLoop(const Plan& condition_plan, const Plan& body_plan, RunContext& r) {
-  const Plan::Lease condition = condition_plan.Borrow();
-  const Plan::Lease body = body_plan.Borrow();
-  const int num_carried = r.num_outputs();
-  for (int i = num_carried; i < r.num_inputs(); ++i) {
-    condition->SetArg(i, r.input(i));
-    body->SetArg(i, r.input(i));
-  }
-  Tensors carried(num_carried);
-  for (int i = 0; i < num_carried; ++i) carried[i] = Lend(r, i);
-  while (true) {
-    r.control().CheckInterrupt();
-    // Borrowed, so that the body still holds the only reference, and may work in place.
-    for (int i = 0; i < num_carried; ++i) condition->SetArg(i, carried[i].Borrow());
-    condition->Run(r.control());
-    if (!IsTrue(condition->result(0))) break;
-    for (int i = 0; i < num_carried; ++i) body->SetArg(i, std::move(carried[i]));
-    body->Run(r.control());
-    for (int i = 0; i < num_carried; ++i) carried[i] = body->Take(i);
-  }
-  for (int i = 0; i < num_carried; ++i) r.SetOutput(i, std::move(carried[i]));
-}
-
-Kernel PrepareLoop(PrepareContext& c) {
-  for (int i = 0; i < c.num_outputs(); ++i) {
-    const Fact& fact = c.node().regions[1]->args[i]->outputs[0];
-    c.Promise(i, fact.shape, fact.element_shape);
-  }
-  if (c.shapes_only()) return {};
-  const RegionCompiler& compiler = *c.host().regions;
-  return [condition = compiler.Compile(c.node().regions[0], ResultUse::kInspected),
-          body = compiler.Compile(c.node().regions[1])](RunContext& r) {
-    RunLoop(*condition, *body, r);
-  };
 }
 
 Kernel PrepareChoice(PrepareContext& c) {
@@ -144,8 +103,7 @@ Kernel PrepareParallel(PrepareContext& c) {
 const OpRegistration kOps = {
     {kParallelOp.data(), "input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)",
      PrepareParallel, kAnyShape},
-    {kLoopOp.data(), "carried: T, invariant: Tinvariant -> output: T",
-     "T: list(type); Tinvariant: list(type)", PrepareLoop, kAnyShape},
+
     {kChoiceOp.data(), "selector: Tselector, input: Tin -> output: Tout",
      "Tselector: type; Tin: list(type); Tout: list(type); boolean: bool", PrepareChoice, kAnyShape},
     {kFrameOp.data(), "enters: Tin -> exits: Tout",

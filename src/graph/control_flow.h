@@ -28,9 +28,8 @@ inline constexpr std::string_view kParallelOp = "_RilletParallel";
 // Its outputs are always dead.
 inline constexpr std::string_view kDeadOp = "_RilletDead";
 
-// Marks, in their attributes, arguments that may be dead, and ones that outlast a run.
+// Marks, in their attributes, arguments that may be dead.
 inline constexpr std::string_view kMayBeDeadMark = "_may_be_dead";
-inline constexpr std::string_view kInvariantMark = "_invariant";
 
 // Whether the node, or one in its regions, has any of these traits.
 bool HasTraitWithin(const Node& node, unsigned traits);

@@ -143,7 +143,7 @@ class Promoter {
     for (Node* node : switches_)
       extractor.Bind(node->output(1), extractor.graph().args[roles_[node->id].index]->output());
     for (int enter : std::span(loop_.enters).subspan(merges_.size())) {
-      extractor.BindArg(*frame_.args[enter]).node->attrs.Set(kInvariantMark, true);
+      extractor.BindArg(*frame_.args[enter]);
     }
     return extractor;
   }

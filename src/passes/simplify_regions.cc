@@ -61,8 +61,7 @@ Simplifier::Outcome Simplifier::VisitLoop(const Use& use) {
     if (std::ranges::binary_search(carried, i)) continue;
     if (used[i]) {
       order.push_back(i);
-      condition.args[i]->attrs.Set(kInvariantMark, true);
-      body.args[i]->attrs.Set(kInvariantMark, true);
+
     } else {
       kept.controls.insert(kept.controls.end(),
                            {use.inputs[i].gate, out_.After(use.inputs[i].value)});
