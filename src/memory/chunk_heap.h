@@ -59,9 +59,9 @@ class ChunkHeap {
         Drop(after);
       }
       Drop(chunk);
-      free_.Move(before, before->key, size);
+      free_.Enlarge(before, before->key, size);
     } else if (joins_after) {
-      free_.Move(after, chunk->key, chunk->size + after->size);
+      free_.Enlarge(after, chunk->key, chunk->size + after->size);
       Drop(chunk);
     } else {
       free_.Insert(chunk);
@@ -91,7 +91,7 @@ class ChunkHeap {
       taken->after = from;
       if (from->before != nullptr) from->before->after = taken;
       from->before = taken;
-      free_.Move(from, from->key + size, from->size - size);
+      free_.Shrink(from, from->key + size, from->size - size);
     }
     taken->bin = Chunk::kInUse;
     return taken;

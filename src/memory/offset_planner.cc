@@ -15,7 +15,7 @@ using Item = SkylinePacker::Item;
 
 constexpr size_t kMaxBuffers = size_t{1} << 29;
 // The fixed effort: about this many placements, in rounds that each place every buffer.
-constexpr size_t kQuickPlacements = 4000;
+constexpr size_t kQuickPlacements = 2000;
 constexpr size_t kMinQuickRounds = 4;
 constexpr size_t kMaxQuickRounds = 64;
 // Priorities are in doublings of a buffer's length or size. A round adds up to this much.
