@@ -28,11 +28,22 @@ struct BenchArguments {
   int runs = 0;
 };
 
+struct DevicesArguments {
+  bool numa = false;
+  // All as typed. `cards` and `virtual_mib` have an entry for each card.
+  std::vector<std::string> cards;
+  std::string visible;
+  double memory_fraction = 0;
+  std::vector<std::string> virtual_mib;
+};
+
 // Loads the model and runs its `init` nodes.
 Model Start(const ModelArguments& model, const RunArguments& run);
 
 void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder);
 void Inspect(const ModelArguments& model);
 void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench);
+void Pack(const std::string& path, double seconds);
+void Devices(const DevicesArguments& arguments);
 
 }  // namespace rillet::cli

@@ -47,6 +47,13 @@ void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) 
       ->check(CLI::Range(0, 4096))
       ->option_text("N");
   command
+      .add_option("--memory-limit", model.load.memory_limit,
+                  "The most that runs may hold at once, such as 512MB")
+      ->transform(CLI::AsSizeValue(false))
+      ->option_text("SIZE");
+  command.add_option("--numa-node", model.load.numa_node, "Use this node's CPUs and memory")
+      ->option_text("N");
+  command
       .add_option_function<double>(
           "--timeout",
           [&](double seconds) {
@@ -60,6 +67,18 @@ void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) 
               "Let the model's file ops read here too");
   AddRepeated(command, "--allow-write", model.load.writable_folders, "DIR",
               "Let the model's file ops write here");
+}
+
+void AddDevicesOptions(CLI::App& command, DevicesArguments& devices) {
+  command.add_flag("--numa", devices.numa, "One CPU device for each NUMA node");
+  AddRepeated(command, "--assume-gpu", devices.cards, "MIB[@NODE]",
+              "Lay out GPUs as if the machine had this card");
+  command.add_option("--visible", devices.visible, "Which cards, in which order")
+      ->option_text("IDS");
+  command.add_option("--memory-fraction", devices.memory_fraction, "The share of each card to use")
+      ->option_text("F");
+  AddRepeated(command, "--virtual", devices.virtual_mib, "MIB,...",
+              "Split the next visible card into devices, or leave it 'whole'");
 }
 
 // In the reverse order that CLI11 takes them in. It would read "[1,2]" as two values of --input,
@@ -111,6 +130,22 @@ int Main(int count, char** arguments) {
       ->check(CLI::Range(1, 100'000'000))
       ->option_text("N");
   command->callback([&] { Bench(model, run, bench); });
+
+  std::string table;
+  double seconds = 1;
+  command = app.add_subcommand("pack", "Give offsets to buffers whose lives are known");
+  command->add_option("FILE", table, "A CSV file with columns id,lower,upper,size")
+      ->required()
+      ->option_text(" ");
+  command->add_option("--seconds", seconds, "How long to search; default: 1")
+      ->check(CLI::Range(0.0, 1e6))
+      ->option_text("S");
+  command->callback([&] { Pack(table, seconds); });
+
+  DevicesArguments devices;
+  command = app.add_subcommand("devices", "List devices, with their limits and localities");
+  AddDevicesOptions(*command, devices);
+  command->callback([&] { Devices(devices); });
 
   try {
     app.parse(Words(count, arguments));

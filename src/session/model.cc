@@ -130,7 +130,9 @@ Result<Model> Model::Load(const std::string& path, const LoadOptions& options) {
     state->signatures = SignaturesOf(files);
     state->graph->source = std::move(files.graph);
 
-    SessionOptions session{.device = OpenCpuDevice({.threads = options.threads}),
+    SessionOptions session{.device = OpenCpuDevice({.threads = options.threads,
+                                                    .memory_limit = options.memory_limit,
+                                                    .numa_node = options.numa_node}),
                            .files = {options.readable_folders, options.writable_folders}};
     session.files.readable_folders.push_back(files.folder);
     state->session = std::make_unique<Session>(state->graph, std::move(session));

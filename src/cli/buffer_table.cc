@@ -1,0 +1,185 @@
+#include "cli/buffer_table.h"
+
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "base/error.h"
+#include "cli/text.h"
+
+namespace rillet::cli {
+namespace {
+
+using Cells = std::vector<std::string>;
+
+constexpr std::array<std::string_view, 4> kColumns = {"id", "lower", "upper", "size"};
+
+class CsvReader {
+ public:
+  CsvReader(std::string_view text, char separator) : rest_(text), separator_(separator) {}
+
+  char separator() const { return separator_; }
+  // Where the last row began, and whether a quotation in it never ended.
+  size_t line() const { return line_; }
+  bool unclosed() const { return quoted_; }
+
+  // Cells are trimmed, and empty ones at the end are dropped.
+  bool Next(Cells& cells) {
+    if (rest_.empty()) return false;
+    line_ = next_line_;
+    cells.assign(1, "");
+    bool may_open = true;
+    while (!rest_.empty()) {
+      char c = rest_.front();
+      rest_.remove_prefix(1);
+      if (c == '\r' || c == '\n') {
+        if (c == '\r') absl::ConsumePrefix(&rest_, "\n");
+        c = '\n';
+        ++next_line_;
+      }
+      if (c == '"' && (quoted_ ? !absl::ConsumePrefix(&rest_, "\"") : may_open)) {
+        quoted_ = !quoted_;
+      } else if (c == '\n' && !quoted_) {
+        break;
+      } else if (c == separator_ && !quoted_) {
+        cells.emplace_back();
+        may_open = true;
+        continue;
+      } else {
+        cells.back() += c;
+      }
+      may_open &= c == ' ';
+    }
+    for (std::string& cell : cells) {
+      absl::StrReplaceAll({{"\u00A0", " "}, {"\u202F", " "}, {"\uFEFF", ""}}, &cell);
+      absl::StripAsciiWhitespace(&cell);
+    }
+    while (!cells.empty() && cells.back().empty()) cells.pop_back();
+    return true;
+  }
+
+ private:
+  std::string_view rest_;
+  char separator_;
+  bool quoted_ = false;
+  size_t line_ = 0;
+  size_t next_line_ = 1;
+};
+
+// Says whether this is the header, and if so spells its known names as we do.
+bool NormalizeHeader(Cells& cells) {
+  Cells names = cells;
+  for (std::string& name : names) {
+    const std::string lower = absl::AsciiStrToLower(name);
+    if (lower == "offset" || std::ranges::count(kColumns, lower) > 0) name = lower;
+  }
+  const auto present = [&](std::string_view name) { return std::ranges::count(names, name) > 0; };
+  if (!std::ranges::all_of(kColumns, present)) return false;
+  cells = names;
+  return true;
+}
+
+// Returns the reader, just past the header.
+CsvReader FindHeader(std::string_view text, Cells& header) {
+  for (const char separator : {',', ';', '\t', '|'}) {
+    for (CsvReader reader(text, separator); reader.Next(header);) {
+      if (header.size() >= kColumns.size() && NormalizeHeader(header)) return reader;
+    }
+  }
+  Fail(Code::kInvalidArgument,
+       "no line names the columns; expected the header id,lower,upper,size");
+}
+
+// Takes 1024, 1024.0, 1 024 and 1,048,576. One mark before three digits might be a decimal point,
+// unless it is a comma in a file that commas separate.
+int64_t WholeNumber(std::string_view cell, std::string_view column, char separator) {
+  std::string_view text = cell;
+  const size_t point = text.find_last_of(".,");
+  if (point != text.npos && text.size() - point != 4 && text.find(text[point]) == point &&
+      text.find_first_not_of('0', point + 1) == text.npos) {
+    text = text.substr(0, point);
+  }
+  std::string digits(text);
+  if (const size_t first = text.find_first_of("., '_"); first != text.npos) {
+    const char mark = text[first];
+    const Cells groups = absl::StrSplit(text, mark);
+    const bool grouped = first > 0 && first <= 3 + (text[0] == '-') &&
+                         std::all_of(groups.begin() + 1, groups.end(),
+                                     [](const std::string& group) { return group.size() == 3; });
+    const bool certain = groups.size() > 2 || (mark != '.' && (mark != ',' || separator == ','));
+    Require(!grouped || certain, column, " is '", Excerpt(cell),
+            "', which may be a fraction or have a thousands separator; write it in digits only");
+    if (grouped) std::erase(digits, mark);
+  }
+  int64_t value = 0;
+  Require(absl::SimpleAtoi(digits, &value), column, " is '", Excerpt(cell),
+          "'; expected a whole number below 2^63, written in digits");
+  return value;
+}
+
+BufferLife ReadBuffer(const Cells& header, Cells& cells, char separator) {
+  Require(cells.size() <= header.size(), "there are ", cells.size(), " values for ", header.size(),
+          " columns");
+  cells.resize(header.size());
+  const auto number = [&](std::string_view column) {
+    std::string& cell = cells[std::ranges::find(header, column) - header.begin()];
+    const int64_t value = WholeNumber(cell, column, separator);
+    cell = absl::StrCat(value);
+    return value;
+  };
+  const BufferLife life{number("lower"), number("upper"), number("size")};
+  Require(life.size >= 0, "size is ", life.size, "; expected 0 or more");
+  Require(life.lower <= life.upper, "lower (", life.lower, ") is above upper (", life.upper, ")");
+  return life;
+}
+
+}  // namespace
+
+BufferTable ReadBufferTable(std::string_view text) {
+  Require(text.find('\0') == text.npos, "this is UTF-16 or a binary file; save it as CSV in UTF-8");
+  absl::ConsumePrefix(&text, "\uFEFF");
+  Cells header;
+  CsvReader reader = FindHeader(text, header);
+  for (const std::string_view name : kColumns) {
+    Require(std::ranges::count(header, name) == 1, "line ", reader.line(), ": column '", name,
+            "' appears twice");
+  }
+
+  BufferTable table;
+  const auto keep = [&](const Cells& cells) {
+    Cells& row = table.rows.emplace_back();
+    for (size_t i = 0; i < header.size(); ++i) {
+      const bool unused = header[i].empty() || header[i] == "offset";
+      if (!unused) row.push_back(cells[i]);
+    }
+  };
+  keep(header);
+  for (Cells cells; reader.Next(cells);) {
+    try {
+      Require(!reader.unclosed(), "a quotation mark is never closed");
+      if (cells.empty() || (cells.size() == 1 && cells[0].starts_with('#'))) continue;
+      if (NormalizeHeader(cells) && cells == header) continue;
+      table.buffers.push_back(ReadBuffer(header, cells, reader.separator()));
+      keep(cells);
+    } catch (const Error&) {
+      RethrowWithContext(absl::StrCat("line ", reader.line()));
+    }
+  }
+  return table;
+}
+
+std::string CsvLine(const std::vector<std::string>& cells) {
+  std::string line;
+  for (const std::string& cell : cells) {
+    const bool plain = cell.find_first_of(",\"\n") == cell.npos;
+    absl::StrAppend(&line, &cell != cells.data() ? "," : "",
+                    plain ? cell : '"' + absl::StrReplaceAll(cell, {{"\"", "\"\""}}) + '"');
+  }
+  return line + '\n';
+}
+
+}  // namespace rillet::cli
