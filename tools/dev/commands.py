@@ -7,7 +7,7 @@ import random
 import subprocess
 from pathlib import Path
 
-from tools.dev import models, oracle
+from tools.dev import bench_memory, models, oracle
 from tools.dev.bench import bench
 from tools.dev.build import build, install
 from tools.dev.demo import demo
@@ -32,7 +32,10 @@ def _oracle(args: argparse.Namespace) -> None:
 
 
 def _bench(args: argparse.Namespace) -> None:
-    bench(args.names, args.threads, args.rounds, args.seconds)
+    if args.names[:1] == ["memory"]:
+        bench_memory.run(args.names[1:])
+    else:
+        bench(args.names, args.threads, args.rounds, args.seconds)
 
 
 def main() -> int:
@@ -80,7 +83,9 @@ def main() -> int:
     command.set_defaults(action=_oracle)
 
     command = commands.add_parser("bench", help="time Rillet and libtensorflow side by side")
-    command.add_argument("names", nargs="*", metavar="MODEL", help=", ".join(models.ALL))
+    command.add_argument(
+        "names", nargs="*", metavar="MODEL", help=f"{', '.join(models.ALL)}; or memory"
+    )
     command.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     command.add_argument("--rounds", type=int, default=4, help="how many turns each runtime takes")
     command.add_argument("--seconds", type=float, default=0.8, help="how long each turn is timed")
