@@ -1,10 +1,14 @@
 # An installation depends on nothing but glibc, and may be moved.
-set(binaries rillet_cli rillet_shared tensorflow)
-
-install(TARGETS rillet_cli RUNTIME DESTINATION bin)
-install(TARGETS rillet_shared tensorflow EXPORT rillet LIBRARY DESTINATION lib
-        INCLUDES DESTINATION include)
-install(DIRECTORY include/ DESTINATION include)
+set(binaries rillet_memory_shared)
+if(RILLET_MEMORY_ONLY)
+  install(DIRECTORY include/rillet/memory DESTINATION include/rillet)
+  install(FILES include/rillet/export.h include/rillet/memory.h include/rillet/status.h
+          DESTINATION include/rillet)
+else()
+  list(APPEND binaries rillet_shared tensorflow)
+  install(DIRECTORY include/ DESTINATION include)
+endif()
+install(TARGETS ${binaries} EXPORT rillet LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(rilletConfigVersion.cmake COMPATIBILITY SameMinorVersion)
@@ -15,9 +19,14 @@ function(install_pkg_config name version description)
   configure_file(cmake/library.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION lib/pkgconfig)
 endfunction()
-install_pkg_config(rillet ${PROJECT_VERSION} "Runs TensorFlow models from C++20")
-# Clients ask for a version of TensorFlow.
-install_pkg_config(tensorflow 2.19.1 "The libtensorflow C ABI, on Rillet")
+install_pkg_config(rillet-memory ${PROJECT_VERSION} "Arenas, pools and an offset planner for C++20")
+if(NOT RILLET_MEMORY_ONLY)
+  install_pkg_config(rillet ${PROJECT_VERSION} "Runs TensorFlow models from C++20")
+  # Clients ask for a version of TensorFlow.
+  install_pkg_config(tensorflow 2.19.1 "The libtensorflow C ABI, on Rillet")
+  install(TARGETS rillet_cli RUNTIME DESTINATION bin)
+  list(APPEND binaries rillet_cli)
+endif()
 
 # Bundle.cmake reads the variables that these set.
 find_program(PATCHELF patchelf)

@@ -87,6 +87,20 @@ class Installation(unittest.TestCase):
             with self.assertRaisesRegex(AssertionError, "predict: input 'x' must be float32"):
                 self.call(f"{build}/predict", MODEL, "1", env={})
 
+    def test_memory_library_alone(self):
+        needed = self.call("ldd", self.prefix / "lib/librillet-memory.so")
+        self.assertNotRegex(needed, r"dnnl|protobuf|cuda|librillet\.so")
+        example = ROOT / "examples/arena"
+        environment = {**os.environ, "PKG_CONFIG_PATH": str(self.prefix / "lib/pkgconfig")}
+        flags = self.call("pkg-config", "--cflags", "--libs", "rillet-memory", env=environment)
+        self.call("g++", "-std=c++20", example / "arena.cc", "-o", "arena", *flags.split())
+        setting = f"-DCMAKE_PREFIX_PATH={self.prefix}"
+        self.call("cmake", "-GNinja", "-S", example, "-B", "memory", setting)
+        self.call("cmake", "--build", "memory")
+        for program in ["./arena", "memory/arena"]:
+            printed = self.call(program, env={})
+            self.assertRegex(printed, r"in use 600 MiB of a limit of 1 GiB.*\n0 bytes are still")
+
 
 if __name__ == "__main__":
     unittest.main()
