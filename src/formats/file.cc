@@ -62,7 +62,12 @@ void MakeFolders(const std::string& folder) {
   for (size_t end = 0; end != std::string::npos && !IsFolder(folder);) {
     end = folder.find('/', end + 1);
     const std::string part = folder.substr(0, end);
-    if (!IsFolder(part) && mkdir(SystemPath(part), 0777) != 0 && errno != EEXIST) {
+    if (IsFolder(part)) continue;
+    // Access was checked on where the path leads now, and the new folder could change that.
+    if (end != std::string::npos && (folder + "/").find("/../", end) != std::string::npos) {
+      Fail(Code::kNotFound, "'", folder, "' goes back out of '", part, "', which does not exist");
+    }
+    if (mkdir(SystemPath(part), 0777) != 0 && errno != EEXIST) {
       FailFromErrno("make the folder", part);
     }
   }
@@ -142,6 +147,8 @@ void InputFile::RejectLfsPointer() const {
 
 OutputFile::OutputFile(std::string path)
     : path_(std::move(path)), temporary_(TemporaryName(path_)) {
+  if (IsFolder(path_))
+    Fail(Code::kFailedPrecondition, "cannot write '", path_, "': it is a folder");
   MakeFolders(FolderOf(path_));
   descriptor_ = open(SystemPath(temporary_), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor_ < 0) FailFromErrno("write", path_);

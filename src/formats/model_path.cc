@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "formats/file.h"
+#include "formats/table.h"
 
 namespace rillet {
 namespace {
@@ -91,9 +92,10 @@ std::string FindInFolder(std::string folder) {
 std::string FindGraphFile(const std::string& path) {
   if (IsFolder(path)) return FindInFolder(path);
   const std::string prefix = CheckpointPrefix(path);
-  if (prefix == path && IsFile(path)) return path;
+  const bool file = prefix == path && IsFile(path);
+  if (file && !IsTable(InputFile(path))) return path;
   if (IsFile(prefix + ".meta")) return prefix + ".meta";
-  Require(!IsFile(prefix + ".index"), "'", path,
+  Require(!file && !IsFile(prefix + ".index"), "'", path,
           "' is a checkpoint, which holds weights but no graph, and there is no '", prefix,
           ".meta': name the SavedModel or the MetaGraph that it belongs to");
   return path;

@@ -16,7 +16,7 @@ constexpr uint64_t kFooterBytes = 48;
 constexpr uint64_t kTrailerBytes = 5;
 enum Compression : char { kNone = 0, kSnappy = 1 };
 
-constexpr size_t kWrittenBlockBytes = 16 << 10;
+constexpr size_t kWrittenBlockBytes = 256 << 10;
 constexpr size_t kMaxKeptValueBytes = 1 << 20;
 // Writers spell a key out at least every 16 rows, so sharing prefixes cannot save more than this.
 constexpr size_t kMaxKeyExpansion = 64;
@@ -64,19 +64,28 @@ auto FirstFrom(TableReader::Rows& rows, std::string_view key) {
                               [&](const auto& row) { return row.first < key; });
 }
 
-// Shares no prefixes, so that any row may start a search.
 class BlockBuilder {
  public:
+  // Every `interval` rows a key is spelled out, so that a search may start there.
+  explicit BlockBuilder(int interval) : interval_(interval) {}
+
   void Add(std::string_view key, std::string_view value) {
-    AppendFixed<uint32_t>(starts_, rows_.size());
-    for (const size_t number : {size_t{0}, key.size(), value.size()}) AppendVarint(rows_, number);
-    rows_.append(key).append(value);
+    if (count_++ % interval_ == 0) {
+      AppendFixed<uint32_t>(starts_, rows_.size());
+      last_key_.clear();
+    }
+    const size_t shared = std::ranges::mismatch(key, last_key_).in1 - key.begin();
+    for (const size_t number : {shared, key.size() - shared, value.size()}) {
+      AppendVarint(rows_, number);
+    }
+    rows_.append(key.substr(shared)).append(value);
+    last_key_ = key;
   }
   size_t size() const { return rows_.size(); }
 
   // Moves the block to the end of `file`, and returns its handle.
   std::string Finish(std::string& file) {
-    if (starts_.empty()) AppendFixed<uint32_t>(starts_, 0);
+    if (std::exchange(count_, 0) == 0) AppendFixed<uint32_t>(starts_, 0);
     std::string block = std::exchange(rows_, {}) + starts_;
     AppendFixed<uint32_t>(block, std::exchange(starts_, {}).size() / 4);
     std::string handle;
@@ -89,19 +98,32 @@ class BlockBuilder {
   }
 
  private:
+  const int interval_;
+  int64_t count_ = 0;
+  std::string last_key_;
   std::string rows_;
   std::string starts_;
 };
 
+// The shortest key that is not before `key`.
+std::string Successor(const std::string& key) {
+  const size_t last = key.find_first_not_of('\xff');
+  return last == std::string::npos ? key : key.substr(0, last) + static_cast<char>(key[last] + 1);
+}
+
 }  // namespace
+
+bool IsTable(const InputFile& file) {
+  uint64_t magic = 0;
+  if (file.size() >= kFooterBytes) file.Read(file.size() - sizeof magic, sizeof magic, &magic);
+  return magic == kMagic;
+}
 
 TableReader::TableReader(const std::string& path) : file_(path) {
   file_.RejectLfsPointer();
-  const std::string footer =
-      file_.size() < kFooterBytes ? "" : file_.Read(file_.size() - kFooterBytes, kFooterBytes);
-  if (footer.empty() || ByteReader(footer.substr(kFooterBytes - 8)).Fixed<uint64_t>() != kMagic) {
+  if (!IsTable(file_))
     Fail(Code::kDataLoss, "'", path, "' is truncated, or it is not a checkpoint");
-  }
+  const std::string footer = file_.Read(file_.size() - kFooterBytes, kFooterBytes);
   // The first handle, two varints, is of a block that checkpoints leave empty.
   std::string_view handles = footer;
   for (int varints = 0; varints < 2 && !handles.empty(); handles.remove_prefix(1)) {
@@ -156,12 +178,13 @@ TableReader::Rows TableReader::ReadAll() const {
 
 std::string SerializeTable(const std::map<std::string, std::string>& rows) {
   std::string file;
-  BlockBuilder block;
-  BlockBuilder index;
+  BlockBuilder block(16);
+  BlockBuilder index(1);
   size_t left = rows.size();
   for (const auto& [key, value] : rows) {
     block.Add(key, value);
-    if (--left == 0 || block.size() >= kWrittenBlockBytes) index.Add(key, block.Finish(file));
+    if (--left > 0 && block.size() < kWrittenBlockBytes) continue;
+    index.Add(left > 0 ? key : Successor(key), block.Finish(file));
   }
   std::string footer = block.Finish(file);
   footer += index.Finish(file);

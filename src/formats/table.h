@@ -39,6 +39,9 @@ class TableReader {
   Rows kept_;
 };
 
+// Whether the file ends as a table does.
+bool IsTable(const InputFile& file);
+
 std::string SerializeTable(const std::map<std::string, std::string>& rows);
 
 }  // namespace rillet

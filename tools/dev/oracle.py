@@ -44,7 +44,13 @@ def _families(names: Sequence[str]) -> Sequence[str]:
 
 
 def update(families: Sequence[str], verbose: bool) -> None:
-    """Rewrites the committed fixtures."""
+    """Rewrites the committed fixtures. "formats" names the model files that loading is tested on."""
+    if not families or "formats" in families:
+        script = "tests.formats.write_fixtures"
+        ORACLE.run("python", "-m", script, FIXTURES / "formats", extra=_VARIABLES)
+    if list(families) == ["formats"]:
+        return
+    families = [family for family in families if family != "formats"]
     options = ["--verbose"] if verbose else []
     if not families:
         options.append(f"--registry={FIXTURES / 'registry.gz'}")

@@ -82,7 +82,9 @@ Kernel PrepareMerge(PrepareContext& c) {
     std::vector<std::string> parts;
     for (const std::string& part : r.input(0).values<std::string>()) {
       r.control().RequireAccess(part + ".index", Access::kWrite);
-      if (!allow_missing || IsFile(part + ".index")) parts.push_back(part);
+      const bool found = IsFile(part + ".index");
+      Require(found || allow_missing, "there is no checkpoint '", part, "' to merge");
+      if (found) parts.push_back(part);
     }
     MergeCheckpoints(parts, Text(r, 1), r.control());
     for (const std::string& part : parts) {

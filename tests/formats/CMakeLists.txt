@@ -1,0 +1,1 @@
+rillet_test(formats rillet_session rillet_test_support)
