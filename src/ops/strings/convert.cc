@@ -1,0 +1,293 @@
+// Between strings and numbers, bytes, records and whole tensors.
+#include <cstring>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "formats/tensor_bytes.h"
+#include "formats/tensor_proto.h"
+#include "ops/strings/summary.h"
+#include "ops/strings/support.h"
+
+namespace rillet {
+namespace {
+
+// The printf conversion for one element, or for each half of a complex one.
+std::string ConversionOf(const PrepareContext& c) {
+  constexpr int64_t kMaxDigits = 1 << 16;
+  const DType dtype = c.dtype(0);
+  const int64_t width = c.attr("width").AsInt();
+  const int64_t precision = c.attr("precision").AsInt();
+  const bool scientific = c.attr("scientific").AsBool();
+  const bool shortest = c.attr("shortest").AsBool();
+  const std::string& fill = c.attr("fill").AsString();
+  Require(width <= kMaxDigits && precision <= kMaxDigits, "width and precision are limited to ",
+          kMaxDigits);
+  Require(IsInexact(dtype) || (!scientific && !shortest && precision < 0),
+          "scientific, shortest and precision do not apply to ", dtype);
+  Require(!scientific || !shortest, "scientific and shortest exclude each other");
+  Require(fill.size() <= 1 && fill.find_first_not_of(" +-0#") == std::string::npos, "the fill '",
+          fill, "' is not one of ' ', '+', '-', '0' and '#'");
+  const bool is_unsigned = DTypeName(dtype).starts_with("uint");
+  const char* real = shortest ? "g" : scientific ? "e" : "f";
+  const char* exact = dtype == DType::kString ? "s" : is_unsigned ? "u" : "d";
+  return absl::StrCat("%", fill, width > 0 ? absl::StrCat(width) : "",
+                      precision >= 0 ? absl::StrCat(".", precision) : "",
+                      IsInexact(dtype) ? real : exact);
+}
+
+std::string FormatElement(const Tensor& tensor, int64_t index, const std::string& conversion) {
+  const auto print = [&](const auto& value) {
+    std::string text;
+    Require(
+        absl::FormatUntyped(&text, absl::UntypedFormatSpec(conversion), {absl::FormatArg(value)}),
+        "cannot format ", tensor.dtype(), " with ", conversion);
+    return text;
+  };
+  switch (tensor.dtype()) {
+    case DType::kBool:
+      return tensor.data<bool>()[index] ? "true" : "false";
+    case DType::kString:
+      return print(tensor.data<std::string>()[index]);
+    case DType::kUInt64:
+      return print(tensor.data<uint64_t>()[index]);
+    case DType::kComplex64:
+    case DType::kComplex128: {
+      const Complex128 number = InexactAt(tensor, index);
+      return absl::StrCat("(", print(number.real()), ",", print(number.imag()), ")");
+    }
+    default:
+      return IsInexact(tensor.dtype()) ? print(InexactAt(tensor, index).real())
+                                       : print(IntAt(tensor, index));
+  }
+}
+
+Kernel PrepareAsString(PrepareContext& c) {
+  if (!IsPlain(c.dtype(0)) && c.dtype(0) != DType::kString) FailUnsupportedDType(c.dtype(0));
+  c.SetShape(0, c.shape(0));
+  return [conversion = ConversionOf(c)](RunContext& r) {
+    for (int64_t i = 0; i < r.input(0).size(); ++i) {
+      r.out<std::string>(0)[i] = FormatElement(r.input(0), i, conversion);
+    }
+  };
+}
+
+Kernel PrepareToNumber(PrepareContext& c) {
+  c.SetShape(0, c.shape(0));
+  return [](RunContext& r) {
+    for (int64_t i = 0; i < r.input(0).size(); ++i) {
+      ParseElement(r.in<std::string>(0)[i], r.output(0), i);
+    }
+  };
+}
+
+Kernel PrepareFormat(PrepareContext& c) {
+  const std::vector<std::string> parts =
+      absl::StrSplit(c.attr("template").AsString(), c.attr("placeholder").AsString());
+  Require(parts.size() == c.num_inputs() + 1, "the template has ", parts.size() - 1,
+          " placeholders, but there are ", c.num_inputs(), " inputs");
+  c.SetShape(0, {});
+  return [parts, edge = c.attr("summarize").AsInt()](RunContext& r) {
+    std::string& text = *r.out<std::string>(0) = parts[0];
+    for (int i = 0; i < r.num_inputs(); ++i) {
+      absl::StrAppend(&text, Summarize(r.input(i), edge), parts[i + 1]);
+    }
+  };
+}
+
+Kernel PrepareEncodeBase64(PrepareContext& c) {
+  return MapStrings<std::string>(c, [pad = c.attr("pad").AsBool()](const std::string& bytes) {
+    std::string text = absl::WebSafeBase64Escape(bytes);
+    if (pad) text.resize(RoundUp(text.size(), 4), '=');
+    return text;
+  });
+}
+
+Kernel PrepareDecodeBase64(PrepareContext& c) {
+  return MapStrings<std::string>(c, [](const std::string& text) {
+    std::string bytes;
+    // Abseil would pass over white space, and take a dot for padding.
+    Require(text.find_first_of(" \t\n\v\f\r.") == std::string::npos &&
+                absl::WebSafeBase64Unescape(text, &bytes),
+            "the input is not web-safe base64, which has '-' and '_' in place of '+' and '/'");
+    return bytes;
+  });
+}
+
+// Output 0 gets `row_bytes` for each string, cut or padded with zeros.
+void DecodeRows(RunContext& r, DType dtype, int64_t row_bytes, bool little_endian) {
+  const int64_t width = DTypeSize(dtype);
+  Require(IsPlain(dtype) && width > 0, "bytes cannot be decoded as ", dtype);
+  Require(row_bytes % width == 0, row_bytes, " bytes are not a whole number of ", dtype, " values");
+  Shape shape = r.input(0).shape();
+  shape.push_back(row_bytes / width);
+  Tensor& result = r.Allocate(0, shape);
+  char* row = result.data<char>();
+  for (const std::string& bytes : StringsIn(r, 0)) {
+    const size_t given = bytes.copy(row, row_bytes);
+    std::memset(row + given, 0, row_bytes - given);
+    row += row_bytes;
+  }
+  if (!little_endian) SwapByteOrder(result);
+  NormalizeBools(result);
+}
+
+Kernel PrepareDecodeRaw(PrepareContext& c) {
+  return [dtype = c.output_dtype(0), little = c.attr("little_endian").AsBool()](RunContext& r) {
+    const auto strings = StringsIn(r, 0);
+    const size_t size = strings.empty() ? 0 : strings[0].size();
+    for (const std::string& bytes : strings) {
+      Require(bytes.size() == size, "the strings must be equally long, but have ", size, " and ",
+              bytes.size(), " bytes");
+    }
+    DecodeRows(r, dtype, size, little);
+  };
+}
+
+Kernel PrepareDecodePadded(PrepareContext& c) {
+  RequireRank(c.shape(1), 0, "fixed_length");
+  const int64_t size = c.int_scalar(1);
+  Require(size > 0, "fixed_length must be positive, but it is ", size);
+  return [size, dtype = c.output_dtype(0), little = c.attr("little_endian").AsBool()](
+             RunContext& r) { DecodeRows(r, dtype, size, little); };
+}
+
+class CsvDecoder {
+ public:
+  explicit CsvDecoder(const PrepareContext& c)
+      : delimiter_(c.attr("field_delim").AsString()[0]),
+        quotes_(c.attr("use_quote_delim").AsBool()),
+        missing_(c.attr("na_value").AsString()),
+        columns_(c.attr("select_cols").AsInts()) {
+    Require(c.attr("field_delim").AsString().size() == 1, "field_delim must be one byte");
+    Require(columns_.empty() ||
+                (columns_.size() == c.num_outputs() && columns_[0] >= 0 &&
+                 std::ranges::adjacent_find(columns_, std::greater_equal()) == columns_.end()),
+            "select_cols must give a column for each output, in rising order");
+  }
+
+  void operator()(RunContext& r) const {
+    for (int64_t i = 0; i < r.input(0).size(); ++i) {
+      try {
+        DecodeRecord(r, i);
+      } catch (const Error&) {
+        RethrowWithContext(absl::StrCat("record ", i));
+      }
+    }
+  }
+
+ private:
+  void DecodeRecord(RunContext& r, int64_t record) const {
+    const std::vector<std::string> fields = Fields(r.in<std::string>(0)[record]);
+    Require(fields.size() == r.num_outputs(), "expected ", r.num_outputs(), " fields, but found ",
+            fields.size());
+    for (int i = 0; i < r.num_outputs(); ++i) {
+      if (fields[i].empty() || fields[i] == missing_) {
+        Require(r.input(1 + i).size() == 1, "field ", i, " is missing, and has no default");
+        CopyElements(r.input(1 + i), 0, r.output(i), record, 1);
+      } else {
+        ParseElement(fields[i], r.output(i), record);
+      }
+    }
+  }
+
+  std::vector<std::string> Fields(std::string_view rest) const {
+    std::vector<std::string> fields;
+    int64_t column = 0;
+    const auto done = [&] { return !columns_.empty() && fields.size() == columns_.size(); };
+    const auto add = [&](std::string field) {
+      if (columns_.empty() || columns_[fields.size()] == column) fields.push_back(std::move(field));
+      ++column;
+    };
+    const bool ends_empty = rest.ends_with(delimiter_);
+    while (!rest.empty() && !done()) {
+      if (rest[0] != '\n' && rest[0] != '\r') {
+        add(quotes_ && rest[0] == '"' ? TakeQuoted(rest) : TakePlain(rest));
+      }
+      if (!rest.empty()) rest.remove_prefix(1);
+    }
+    if (ends_empty && !done()) add("");
+    return fields;
+  }
+
+  // Both leave the delimiter.
+  std::string TakePlain(std::string_view& rest) const {
+    std::string field(rest.substr(0, rest.find(delimiter_)));
+    Require(field.find_first_of(quotes_ ? "\"\r\n" : "\r\n") == std::string::npos,
+            "a field that holds a quote or a line break must be in quotes");
+    rest.remove_prefix(field.size());
+    return field;
+  }
+
+  std::string TakeQuoted(std::string_view& rest) const {
+    std::string field;
+    while (true) {
+      const size_t quote = rest.find('"', 1);
+      Require(quote != std::string_view::npos, "a quoted field does not end");
+      field += rest.substr(1, quote - 1);
+      rest.remove_prefix(quote + 1);
+      if (rest.empty() || rest[0] == delimiter_) return field;
+      Require(rest[0] == '"', "a quote inside a field must be doubled");
+      field += '"';
+    }
+  }
+
+  char delimiter_;
+  bool quotes_;
+  std::string missing_;
+  std::vector<int64_t> columns_;
+};
+
+Kernel PrepareDecodeCsv(PrepareContext& c) {
+  for (int i = 0; i < c.num_outputs(); ++i) {
+    const Shape& fallback = c.shape(1 + i);
+    Require(fallback.rank() <= 1 && fallback.elements() <= 1,
+            "a default has one value or none, but this has shape ", fallback);
+    c.SetShape(i, c.shape(0));
+  }
+  return CsvDecoder(c);
+}
+
+Kernel PrepareParseTensor(PrepareContext& c) {
+  return [dtype = c.output_dtype(0)](RunContext& r) {
+    RequireRank(r.input(0).shape(), 0, "serialized");
+    Tensor tensor = ParseTensorProto(StringsIn(r, 0)[0]);
+    Require(tensor.dtype() == dtype, "expected ", dtype, ", but the tensor is ", tensor.dtype());
+    r.SetOutput(0, std::move(tensor));
+  };
+}
+
+Kernel PrepareSerializeTensor(PrepareContext& c) {
+  c.SetShape(0, {});
+  return [](RunContext& r) { *r.out<std::string>(0) = SerializeTensorProto(r.input(0)); };
+}
+
+const OpRegistration kOps = {
+    {"AsString", "input: T -> output: string",
+     "T: type; precision: int = -1; scientific: bool = false; shortest: bool = false; "
+     "width: int = -1; fill: string = ''",
+     PrepareAsString, kPartialShapes},
+    {"StringToNumber", "string_tensor: string -> output: out_type", "out_type: type = float32",
+     PrepareToNumber, kPartialShapes},
+    {"StringFormat", "inputs: T -> output: string",
+     "T: list(type); template: string = '%s'; placeholder: string = '%s'; summarize: int = 3",
+     PrepareFormat, kAnyShape},
+    {"EncodeBase64", "input: string -> output: string", "pad: bool = false", PrepareEncodeBase64,
+     kPartialShapes},
+    {"DecodeBase64", "input: string -> output: string", "", PrepareDecodeBase64, kPartialShapes},
+    {"DecodeRaw", "bytes: string -> output: out_type", "out_type: type; little_endian: bool = true",
+     PrepareDecodeRaw, kAnyShape},
+    {"DecodePaddedRaw", "input_bytes: string, fixed_length: host int32 -> output: out_type",
+     "out_type: type; little_endian: bool = true", PrepareDecodePadded},
+    {"DecodeCSV", "records: string, record_defaults: OUT_TYPE -> output: OUT_TYPE",
+     "OUT_TYPE: list(type); field_delim: string = ','; use_quote_delim: bool = true; "
+     "na_value: string = ''; select_cols: list(int) = []",
+     PrepareDecodeCsv},
+    {"ParseTensor", "serialized: string -> output: out_type", "out_type: type", PrepareParseTensor,
+     kAnyShape},
+    {"SerializeTensor", "tensor: T -> serialized: string", "T: type", PrepareSerializeTensor,
+     kAnyShape},
+};
+
+}  // namespace
+}  // namespace rillet

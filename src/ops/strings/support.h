@@ -1,0 +1,44 @@
+// What the ops on strings share.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/run_control.h"  // IWYU pragma: export
+#include "ops/op_support.h"     // IWYU pragma: export
+
+namespace rillet {
+
+inline std::span<const std::string> StringsIn(const RunContext& r, int input) {
+  return r.input(input).values<std::string>();
+}
+
+// The kernel of an op whose output has one T for each string of input 0.
+template <class T>
+Kernel MapStrings(PrepareContext& c, std::function<T(const std::string&)> map) {
+  c.SetShape(0, c.shape(0));
+  return [map = std::move(map)](RunContext& r) {
+    constexpr double kCycles = 100;
+    r.pool().ParallelFor(r.input(0).size(), kCycles, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) r.out<T>(0)[i] = map(r.in<std::string>(0)[i]);
+    });
+  };
+}
+
+inline Tensor IntVector(DType dtype, std::span<const int64_t> values) {
+  return IntTensor(dtype, {static_cast<int64_t>(values.size())}, values);
+}
+
+// The bounds of the rows of a ragged tensor with `values` elements.
+std::vector<int64_t> CheckedSplits(const Tensor& splits, int64_t values);
+
+// The indices and the dense shape of a sparse matrix whose rows start at column 0.
+std::pair<Tensor, Tensor> SparseLayout(std::span<const int64_t> splits);
+
+// Sets one element of a tensor of strings, or of 32- or 64-bit numbers, from its text.
+void ParseElement(std::string_view text, Tensor& to, int64_t index);
+
+}  // namespace rillet
