@@ -53,7 +53,7 @@ TEST(OpTable, MatchesTensorFlow) {
   const std::string lines = ReadGzip("tests/fixtures/registry.gz");
   for (std::string_view line : absl::StrSplit(lines, '\n')) {
     const std::string row = absl::StrReplaceAll(line, {{"\\n", "\n"}});
-    const std::vector<std::string> fields = absl::StrSplit(row, '\t');
+    const std::vector<std::string> fields = absl::StrSplit(row, absl::MaxSplits('\t', 2));
     registry[fields[0]] = fields;
   }
   std::set<std::string_view> seen;
