@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "formats/file.h"
 #include "tests/ops/fixture.h"
 
 namespace rillet {

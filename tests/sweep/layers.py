@@ -1,10 +1,9 @@
 """Every Keras layer. An entry's name is its class, then a dash and its variant if it has one."""
 
-import keras
 import numpy as np
 from keras import layers as L
 
-from tools.oracle.sweep import integers, layer, numbers, picks
+from tools.oracle.sweep import function, integers, layer, numbers, picks
 
 VECTOR, SEQUENCE, IMAGE = numbers(6), numbers(7, 4), numbers(8, 10, 3, low=0, high=255)
 SPATIAL = {1: numbers(9, 4), 2: numbers(7, 8, 4), 3: numbers(5, 6, 4, 4)}
@@ -169,7 +168,7 @@ add("Resizing-padded", IMAGE, 6, 4, pad_to_aspect_ratio=True)
 add("CenterCrop", IMAGE, 4, 5)
 add("RandomCrop", IMAGE, 4, 5)
 add("ContrastLimitedAdaptiveHistogramEqualization", IMAGE, tile_grid_size=(2, 2))
-for name in """AugMix AutoContrast CutMix Equalization MixUp RandAugment RandomColorJitter
+for name in """AugMix AutoContrast CutMix MixUp RandAugment RandomColorJitter
         RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale
         RandomInvert RandomPerspective RandomShear Solarization""".split():
     add(name, IMAGE)
@@ -180,13 +179,14 @@ add("RandomTranslation", IMAGE, 0.2, 0.2)
 custom("Pipeline", lambda x: L.Pipeline([L.Rescaling(0.5), L.CenterCrop(4, 4)])(x), IMAGE)
 
 
-class LimitBoxes(L.Layer):
-    def call(self, images, boxes, labels):
-        data = {"images": images, "bounding_boxes": {"boxes": boxes, "labels": labels}}
-        return keras.tree.flatten(L.MaxNumBoundingBoxes(5)(data)["bounding_boxes"])
+def limit_boxes(images, boxes, labels):
+    data = {"images": images, "bounding_boxes": {"boxes": boxes, "labels": labels}}
+    return L.MaxNumBoundingBoxes(5, bounding_box_format="xyxy")(data)["bounding_boxes"]
 
 
-custom("MaxNumBoundingBoxes", lambda *xs: LimitBoxes()(*xs), IMAGE, numbers(3, 4), numbers(3))
+# Keras cannot put these two in a functional model, so they are traced as functions.
+ENTRIES["MaxNumBoundingBoxes"] = function(limit_boxes, IMAGE, numbers(3, 4), numbers(3))
+ENTRIES["Equalization"] = function(lambda x: L.Equalization()(x), IMAGE)
 
 # Base classes, and wrappers of other frameworks' code or of files.
 NOT_SWEPT = "Layer Wrapper InputLayer FlaxLayer JaxLayer TorchModuleWrapper TFSMLayer".split()

@@ -87,8 +87,8 @@ def main() -> int:
         "names", nargs="*", metavar="MODEL", help=f"{', '.join(models.ALL)}; or memory"
     )
     command.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    command.add_argument("--rounds", type=int, default=4, help="how many turns each runtime takes")
-    command.add_argument("--seconds", type=float, default=0.8, help="how long each turn is timed")
+    command.add_argument("--rounds", type=int, default=3, help="how many turns each runtime takes")
+    command.add_argument("--seconds", type=float, default=0.6, help="how long each turn is timed")
     command.set_defaults(action=_bench)
 
     args = parser.parse_args()
