@@ -24,6 +24,8 @@ std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool,
                                                const Convolution& convolution);
 std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool,
                                                  const Convolution& convolution, int tile);
+std::unique_ptr<Contraction> NarrowConvolution(const ThreadPool& pool,
+                                               const Convolution& convolution);
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool,
                                                   const Convolution& convolution);
 

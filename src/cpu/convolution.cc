@@ -142,6 +142,7 @@ std::unique_ptr<Contraction> FloatConvolution(const ThreadPool& pool, const Conv
   if (const int tile = WinogradTile(c)) {
     if (auto winograd = WinogradConvolution(pool, c, tile)) return winograd;
   }
+  if (auto narrow = NarrowConvolution(pool, c)) return narrow;
   // With one vector of output channels, six rows of sums are too few to keep a core busy.
   if (c.window.taps() == 1 || c.out_channels > VectorLanes()) {
     if (auto packed = PackedConvolution(pool, c)) return packed;

@@ -2,11 +2,11 @@
 // windows, read in place from the input, or from a copy with its padding written out.
 #include <algorithm>
 #include <optional>
-#include <vector>
 
 #include "base/shape_rules.h"
 #include "cpu/accelerated.h"
 #include "cpu/gemm.h"
+#include "cpu/patches.h"
 #include "cpu/share_work.h"
 
 namespace rillet::cpu {
@@ -19,72 +19,12 @@ constexpr int64_t kResidentRowBytes = 256 << 10;
 constexpr int64_t kStreamedRows = 8 * Gemm::kTileRows;
 constexpr int64_t kMaxBlockRows = 64 * Gemm::kTileRows;
 
-int64_t PaddedSize(const WindowAxis& axis) {
-  return axis.before + axis.input + std::max<int64_t>(axis.after(), 0);
-}
-
-// Where the windows of a 2-D convolution lie in its padded input.
-class Windows {
- public:
-  Windows(const Window& window, int64_t channels)
-      : batch_(window.batch),
-        ys_(window.axes[1]),
-        xs_(window.axes[2]),
-        channels_(channels),
-        height_(PaddedSize(ys_)),
-        pitch_(PaddedSize(xs_) * channels) {
-    // The taps of one row are one piece, unless they lie apart or each is long enough alone.
-    const int64_t across = xs_.dilation > 1 || channels >= 128 ? xs_.taps : 1;
-    for (int64_t y = 0; y < ys_.taps; ++y) {
-      for (int64_t x = 0; x < across; ++x)
-        pieces_.push_back(y * ys_.dilation * pitch_ + x * xs_.dilation * channels);
-    }
-  }
-
-  std::span<const int64_t> pieces() const { return pieces_; }
-  // Zero if the input serves as it is.
-  int64_t padded_floats() const {
-    return height_ == ys_.input && pitch_ == xs_.input * channels_ ? 0 : batch_ * height_ * pitch_;
-  }
-
-  void Pad(ThreadPool& pool, const float* input, float* padded) const {
-    const int64_t run = xs_.input * channels_;
-    const int64_t left = xs_.before * channels_;
-    pool.ParallelFor(batch_ * height_, static_cast<double>(pitch_) / 2,
-                     [&](int64_t begin, int64_t end) {
-                       for (int64_t row = begin; row < end; ++row) {
-                         float* to = padded + row * pitch_;
-                         const int64_t y = row % height_ - ys_.before;
-                         const bool inside = y >= 0 && y < ys_.input;
-                         std::fill_n(to, inside ? left : pitch_, 0.0F);
-                         if (!inside) continue;
-                         std::copy_n(input + (row / height_ * ys_.input + y) * run, run, to + left);
-                         std::fill(to + left + run, to + pitch_, 0.0F);
-                       }
-                     });
-  }
-
-  void Locate(int64_t first, int64_t count, int64_t* starts) const {
-    for (int64_t row = first / xs_.output, x = first % xs_.output; count > 0; ++row, x = 0) {
-      const int64_t top = row / ys_.output * height_ + row % ys_.output * ys_.stride;
-      for (; x < xs_.output && count > 0; ++x, --count)
-        *starts++ = top * pitch_ + x * xs_.stride * channels_;
-    }
-  }
-
- private:
-  int64_t batch_;
-  WindowAxis ys_, xs_;
-  int64_t channels_, height_, pitch_;
-  std::vector<int64_t> pieces_;
-};
-
 class PackedContraction final : public Contraction {
  public:
-  // With windows, they are the rows of `product.a`.
-  PackedContraction(const ThreadPool& pool, const Product& product, std::optional<Windows> windows)
+  // With patches, they are the rows of `product.a`.
+  PackedContraction(const ThreadPool& pool, const Product& product, std::optional<Patches> patches)
       : product_(product),
-        windows_(std::move(windows)),
+        patches_(std::move(patches)),
         gemm_(product.k, product.n, product.epilogue),
         workers_(WorthwhileThreads(
             pool, static_cast<double>(product.m) * static_cast<double>(gemm_.packed_floats()))),
@@ -106,7 +46,7 @@ class PackedContraction final : public Contraction {
 
   std::string implementation() const override { return "packed"; }
   size_t scratch_bytes() const override {
-    return windows_ ? windows_->padded_floats() * sizeof(float) : 0;
+    return patches_ ? patches_->padded_floats() * sizeof(float) : 0;
   }
   size_t packed_bytes() const override { return gemm_.packed_floats() * sizeof(float); }
   std::string packed_layout() const override {
@@ -128,15 +68,12 @@ class PackedContraction final : public Contraction {
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
     const Product& p = product_;
     const auto* input = static_cast<const float*>(operands.input);
-    if (scratch_bytes() > 0) {
-      windows_->Pad(pool, input, static_cast<float*>(scratch));
-      input = static_cast<const float*>(scratch);
-    }
+    if (patches_) input = patches_->Pad(pool, input, static_cast<float*>(scratch));
     ShareWork(pool, workers_, row_blocks_ * column_blocks_, [&](int64_t item, int) {
       const int64_t row = item % row_blocks_ * block_rows_;
       const int64_t part = item / row_blocks_;
       Gemm::Block block = {
-          .a = windows_ ? input : input + row * p.a.row,
+          .a = patches_ ? input : input + row * p.a.row,
           .a_row = p.a.row,
           .packed = static_cast<const float*>(operands.weights),
           .c = static_cast<float*>(operands.output) + row * p.c.row,
@@ -148,10 +85,10 @@ class PackedContraction final : public Contraction {
           .residual = p.epilogue.residual ? operands.residual + row * p.c.row : nullptr,
           .cold = !resident_ || row == 0};
       int64_t starts[kMaxBlockRows];
-      if (windows_) {
-        windows_->Locate(row, block.rows, starts);
+      if (patches_) {
+        patches_->Locate(row, block.rows, starts);
         block.row_starts = starts;
-        block.pieces = windows_->pieces();
+        block.pieces = patches_->pieces();
       }
       gemm_.Multiply(block);
     });
@@ -159,7 +96,7 @@ class PackedContraction final : public Contraction {
 
  private:
   const Product product_;
-  const std::optional<Windows> windows_;
+  const std::optional<Patches> patches_;
   const Gemm gemm_;
   const int workers_;
   const bool resident_;
@@ -178,12 +115,7 @@ std::unique_ptr<Contraction> PackedProduct(const ThreadPool& pool, const Product
 }
 
 std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool, const Convolution& c) {
-  // The padded copy must stay in proportion to the input.
-  const auto modest = [](const WindowAxis& axis) {
-    return PaddedSize(axis) <= 2 * axis.input + 16;
-  };
-  if (!IsPlanarInference(c) || c.groups != 1 || !std::ranges::all_of(c.window.axes, modest))
-    return nullptr;
+  if (!IsPlanarInference(c) || c.groups != 1 || !Patches::Suit(c.window)) return nullptr;
   Product product =
       Product::Dense(c.window.output_pixels(), c.out_channels, c.window.taps() * c.in_channels);
   // Overlapping windows share their memory, and this is about what each adds.
@@ -194,7 +126,7 @@ std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool, const Con
     return axis.taps == 1 && axis.stride == 1 && axis.input == axis.output && axis.before == 0;
   });
   return std::make_unique<PackedContraction>(
-      pool, product, pointwise ? std::nullopt : std::optional(Windows(c.window, c.in_channels)));
+      pool, product, pointwise ? std::nullopt : std::optional(Patches(c.window, c.in_channels)));
 }
 
 }  // namespace rillet::cpu

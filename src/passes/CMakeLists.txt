@@ -1,1 +1,1 @@
-rillet_layer(passes rillet_graph absl::flat_hash_set)
+rillet_layer(passes rillet_graph rillet_cpu absl::flat_hash_set)

@@ -5,6 +5,7 @@
 
 #include "graph/op.h"
 #include "passes/activation.h"
+#include "passes/chains.h"
 #include "passes/gates.h"
 #include "passes/product.h"
 #include "passes/walk.h"
@@ -186,6 +187,7 @@ void Fuse(Graph& graph) {
       Epilogue(*std::move(product), uses).Rewrite(graph);
   }
   if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
+  FuseChains(graph);
 }
 
 }  // namespace rillet

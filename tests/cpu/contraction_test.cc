@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/shape_rules.h"
 #include "cpu/accelerated.h"
+#include "cpu/gemm.h"
 
 namespace rillet::cpu {
 namespace {
@@ -230,10 +231,11 @@ TEST_F(ContractionTest, FloatConvolutionsMatchDoubleOnes) {
 TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
-    for (int round = 0; round < 90; ++round) {
+    for (int round = 0; round < 120; ++round) {
       SCOPED_TRACE(round);
-      const bool depthwise = round % 3 == 0;
-      const bool winograd = round % 3 == 1;
+      const bool depthwise = round % 4 == 0;
+      const bool winograd = round % 4 == 1;
+      const bool narrow = round % 4 == 3;
       Convolution c = {.window = AnyWindow(false),
                        .in_channels = Between(16, round == 2 ? 300 : 70),
                        .out_channels = Between(16, 90)};
@@ -245,6 +247,10 @@ TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
         axis.before = Between(0, axis.before);
       }
       if (depthwise) c.groups = c.out_channels = c.in_channels;
+      if (narrow) {
+        c.in_channels = Between(140, 170);
+        c.out_channels = Between(1, std::max(VectorLanes() / 2 - 1, 1L));
+      }
       const Floats input = Numbers(c.window.input_pixels() * c.in_channels);
       const Floats weights = Numbers(c.window.taps() * c.in_channels / c.groups * c.out_channels);
       const Doubles wide_input(input.begin(), input.end());
@@ -255,6 +261,7 @@ TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
       c.epilogue = AnyEpilogue();
       const auto ours = depthwise  ? DepthwiseConvolution(pool_, c)
                         : winograd ? WinogradConvolution(pool_, c, Flag() ? 2 : 4)
+                        : narrow   ? NarrowConvolution(pool_, c)
                                    : PackedConvolution(pool_, c);
       ASSERT_NE(ours, nullptr);
       ExpectSums(*ours, c.epilogue, input, weights, c.out_channels, sums);

@@ -136,3 +136,27 @@ def branches_side_by_side(t):
 
     for v1_control_flow in (False, True):
         t.graph(build, t.array([16, 32]), 3, static=True, v1_control_flow=v1_control_flow)
+
+
+@cases
+def elementwise_chains(t):
+    """Inputs that are whole, scalar or repeated; others, such as columns, end a chain."""
+    unary = [tf.abs, tf.negative, tf.tanh, tf.sigmoid, tf.nn.relu, tf.square, tf.nn.softsign]
+    binary = [tf.add, tf.subtract, tf.multiply, tf.maximum, tf.minimum, tf.math.squared_difference]
+
+    def build(x, shape):
+        shapes = [[], [1, 1], shape[-1:], shape[1:], [*shape[:-1], 1]]
+        values = [tf.broadcast_to(x, shape) * tf.linspace(-1.0, 1.0, shape[0])[:, None, None]]
+        for _ in range(t.choice([3, 12, 80])):
+            a = t.choice(values[-2:])
+            b = (
+                t.choice(values)
+                if t.flag()
+                else t.array(t.choice(shapes[: 5 if shape[0] < 9 else 4]))
+            )
+            a, b = (a, b) if t.flag() else (b, a)
+            values.append(t.choice(unary)(tf.tanh(t.choice(binary)(a, b))))
+        return [value[:: max(shape[0] // 4, 1)] for value in (values[-1], t.choice(values))]
+
+    for shape in [[1, 1, 1], [2, 3, 5], [2, 3, 5], [3, 1, 16], [301, 3, 7], [2000, 2, 3]]:
+        t.graph(lambda x, shape=shape: build(x, shape), t.array(shape[1:]), static=True, atol=1e-4)
