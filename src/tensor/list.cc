@@ -13,19 +13,10 @@ void RequireSize(int64_t size) {
 }
 
 Tensor ZerosLike(const Tensor& tensor, int depth) {
-  constexpr int kMaxDepth = 100;
-  Require(depth < kMaxDepth, "lists nest deeper than the limit of ", kMaxDepth);
   Tensor zeros = Tensor::Zeros(tensor.dtype(), tensor.shape());
   for (int64_t i = 0; tensor.dtype() == DType::kVariant && i < tensor.size(); ++i) {
-    const Object* object = tensor.data<Handle>()[i].get();
-    std::shared_ptr<Container> copy;
-    if (const auto* list = dynamic_cast<const TensorList*>(object)) {
-      copy = std::make_shared<TensorList>(*list);
-    } else if (const auto* optional = dynamic_cast<const Optional*>(object)) {
-      copy = std::make_shared<Optional>(*optional);
-    } else {
-      continue;
-    }
+    std::shared_ptr<Container> copy = CopyVariant(tensor.data<Handle>()[i], depth);
+    if (copy == nullptr) continue;
     for (Tensor& item : copy->items) {
       if (item.valid()) item = ZerosLike(item, depth + 1);
     }
@@ -61,6 +52,16 @@ void Container::Resize(int64_t size) {
 void Container::Push(Tensor item) {
   RequireSize(size() + 1);
   items.push_back(std::move(item));
+}
+
+std::shared_ptr<Container> CopyVariant(const Handle& variant, int depth) {
+  constexpr int kMaxDepth = 100;
+  Require(depth < kMaxDepth, "lists nest deeper than the limit of ", kMaxDepth);
+  if (const auto* list = dynamic_cast<const TensorList*>(variant.get())) {
+    return std::make_shared<TensorList>(*list);
+  }
+  const auto* optional = dynamic_cast<const Optional*>(variant.get());
+  return optional != nullptr ? std::make_shared<Optional>(*optional) : nullptr;
 }
 
 Tensor ZerosLike(const Tensor& tensor) { return ZerosLike(tensor, 0); }

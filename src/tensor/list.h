@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -48,6 +49,10 @@ class Optional final : public Container {
 
   bool has_value = false;
 };
+
+// A copy of a list or optional that shares its items; else null. A walk that recurses passes its
+// `depth`, which is refused above a limit.
+std::shared_ptr<Container> CopyVariant(const Handle& variant, int depth);
 
 // Zeros; for a variant tensor, lists and optionals of the same structure that hold zeros.
 Tensor ZerosLike(const Tensor& tensor);

@@ -25,22 +25,22 @@ Kernel Join(PrepareContext& c, const Shape& shape, int axis, int first, int coun
   return copies.Finish();
 }
 
-Kernel Pack(PrepareContext& c, int64_t requested_axis, int first, int count) {
+Kernel PreparePack(PrepareContext& c) {
+  const int count = c.num_inputs();
   Require(count > 0, "there must be at least one value");
-  Shape shape = c.shape(first);
-  for (int input = first + 1; input < first + count; ++input) {
+  Shape shape = c.shape(0);
+  for (int input = 1; input < count; ++input) {
     shape = MergeShapes(shape, c.shape(input), "the values' shapes");
   }
-  const int axis = NormalizeAxis(requested_axis, shape.rank() + 1);
+  const int axis = NormalizeAxis(c.attr("axis").AsInt(), shape.rank() + 1);
   shape.Insert(axis, count);
-  return Join(c, shape, axis, first, count);
+  return Join(c, shape, axis, 0, count);
 }
 
 Kernel Concat(PrepareContext& c, int64_t requested_axis, int first, int count) {
   Require(count > 0, "there must be at least one value");
   Shape shape = c.shape(first);
-  // Old graphs concatenate scalars.
-  if (shape.rank() == 0 && requested_axis == 0) return Pack(c, 0, first, count);
+  RequireMinRank(shape, 1, "each value");
   const int axis = NormalizeAxis(requested_axis, shape.rank());
   for (int input = first + 1; input < first + count; ++input) {
     const Shape& next = c.shape(input);
@@ -54,8 +54,6 @@ Kernel Concat(PrepareContext& c, int64_t requested_axis, int first, int count) {
   }
   return Join(c, shape, axis, first, count);
 }
-
-Kernel PreparePack(PrepareContext& c) { return Pack(c, c.attr("axis").AsInt(), 0, c.num_inputs()); }
 
 Kernel PrepareConcat(PrepareContext& c) {
   return Concat(c, c.int_scalar(0), 1, c.num_inputs() - 1);

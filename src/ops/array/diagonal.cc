@@ -72,7 +72,7 @@ class Band {
   // Copies the diagonals from the packed tensor to the matrices, or back.
   void Copy(const Tensor& from, Tensor& to, bool packs, ThreadPool& pool) const {
     const Tensor& matrices = packs ? from : to;
-    if (matrices.size() == 0) return;
+    if (from.size() == 0 || to.size() == 0) return;
     const int64_t rows = matrices.dim(matrices.rank() - 2);
     const int64_t columns = matrices.shape().back();
     const int64_t longest = (packs ? to : from).shape().back();

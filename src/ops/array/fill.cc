@@ -54,21 +54,28 @@ Kernel PrepareTile(PrepareContext& c) {
   const Shape multiples = ShapeFromTensor(c.value(1));
   Require(multiples.rank() == input.rank(), "shape ", input, " needs ", input.rank(),
           " multiples, but got ", multiples);
-  const Shape strides = Strides(input);
-  Shape shape;
-  Shape dims;
-  Layout from;
-  const auto add_axis = [&](int64_t count, int64_t stride) {
-    if (count <= 1) return;
-    dims.push_back(count);
-    from.strides.push_back(stride);
-  };
+  Shape shape = input;
   for (int axis = 0; axis < input.rank(); ++axis) {
-    shape.push_back(MultiplyDims(input[axis], multiples[axis]));
-    add_axis(multiples[axis], 0);
-    add_axis(input[axis], strides[axis]);
+    shape[axis] = MultiplyDims(input[axis], multiples[axis]);
   }
-  return PrepareBox(c, shape, dims, from);
+  const Layout whole = Dense(shape);
+  if (shape == input || shape.elements() <= 0) return PrepareBox(c, shape, shape, whole);
+  c.SetShape(0, shape);
+  // The input goes in the corner, and what has been written is then repeated along each axis.
+  CopyList copies(c);
+  copies.Add(0, 0, input, Dense(input), whole);
+  for (int axis = input.rank() - 1; axis >= 0; --axis) {
+    if (multiples[axis] == 1) continue;
+    const int64_t run = input[axis] * whole.strides[axis];
+    Shape dims = input.Slice(0, axis);
+    Layout from = {whole.strides.Slice(0, axis)};
+    Layout to = {from.strides, run};
+    dims.Append({multiples[axis] - 1, run});
+    from.strides.Append({0, 1});
+    to.strides.Append({run, 1});
+    copies.Add(CopyList::kOutput, 0, dims, from, to);
+  }
+  return copies.Finish();
 }
 
 Kernel PrepareOneHot(PrepareContext& c) {

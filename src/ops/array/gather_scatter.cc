@@ -41,7 +41,6 @@ Kernel PrepareScatterNd(PrepareContext& c) {
   RequireRank(c.shape(2), 1, "the shape");
   const Shape shape = ShapeFromTensor(c.value(2));
   const Indexing indexing = ScatterNdIndexing(shape, c.shape(0), c.shape(1), SkipsBadIndices(c));
-  Require(shape.elements() > 0 || indexing.count() == 0, "cannot scatter into shape ", shape);
   c.SetShape(0, shape);
   ReserveRows(c, indexing);
   return [indexing](RunContext& r) {
@@ -53,8 +52,6 @@ Kernel PrepareScatterNd(PrepareContext& c) {
 Kernel TensorScatter(PrepareContext& c, Combine how) {
   const Indexing indexing =
       ScatterNdIndexing(c.shape(0), c.shape(1), c.shape(2), SkipsBadIndices(c));
-  Require(c.shape(0).elements() > 0 || indexing.count() == 0, "cannot scatter into shape ",
-          c.shape(0));
   ReserveRows(c, indexing);
   return PrepareChangedCopy(c, [how, indexing](RunContext& r, Tensor& target) {
     indexing.Scatter(how, r.input(2), r.input(1), r.scratch<int64_t>(), target);

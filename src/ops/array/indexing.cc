@@ -120,9 +120,12 @@ void Indexing::Scatter(cpu::Combine how, const Tensor& updates, const Tensor& in
 
 Indexing ScatterNdIndexing(const Shape& target, const Shape& indices, const Shape& updates,
                            bool skip_bad) {
-  // A vector of indices means positions along the first axis.
-  const Indexing indexing = Indexing::ByCoordinates(
-      target, indices.rank() == 1 ? Shape{indices[0], 1} : indices, skip_bad);
+  // TensorFlow takes a vector of indices for variables, but applies only the first.
+  const Shape table = indices == Shape{1} || indices == Shape{0} ? Shape{indices[0], 1} : indices;
+  RequireMinRank(table, 2, "indices");
+  const Indexing indexing = Indexing::ByCoordinates(target, table, skip_bad);
+  Require(indexing.count() == 0 || (target.elements() > 0 && table.back() > 0),
+          "cannot scatter into shape ", target, " with indices of shape ", indices);
   Require(updates == indexing.slices() || (indexing.count() == 0 && updates.elements() == 0),
           "indices of shape ", indices, " into shape ", target, " need updates of shape ",
           indexing.slices(), ", but got ", updates);

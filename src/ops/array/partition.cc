@@ -30,8 +30,10 @@ Kernel PrepareWhere(PrepareContext& c) {
   const PartialShape& shape = c.fact(0).shape;
   c.Promise(0, Shape{kUnknownDim, shape ? shape->rank() : kUnknownDim});
   return Dispatch<NumberTypes::With<bool, Float16, BFloat16>>(c.dtype(0), []<class T>() {
-    // An integer's sign does not matter.
-    if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    // A fed bool may be any byte, and an integer's sign does not matter.
+    if constexpr (std::is_same_v<T, bool>) {
+      return FindNonzero<uint8_t>;
+    } else if constexpr (std::is_integral_v<T>) {
       return FindNonzero<std::make_unsigned_t<T>>;
     } else {
       return FindNonzero<T>;

@@ -1,6 +1,7 @@
 // Broadcasting arithmetic on two tensors.
 #include <algorithm>
 
+#include "ops/list/add_variants.h"
 #include "ops/math/bias_format.h"
 #include "ops/math/elementwise.h"
 
@@ -122,6 +123,7 @@ Kernel PrepareAddN(PrepareContext& c) {
     c.SetView(0, 0, shape);
     return {};
   }
+  if (c.dtype(0) == DType::kVariant) return PrepareAddVariants(c);
   c.SetShape(0, shape);
   const auto add =
       c.dtype(0) == DType::kFloat32 ? AddFloats : BinaryLoop<NumberTypes, kAdd>(c.dtype(0)).run;
