@@ -2,78 +2,139 @@
 
 from __future__ import annotations
 
+import json
 import os
+import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
-from tools.dev import models
-from tools.dev.bench_runners import Measurement, Setting, measure, runtimes
+from tools.dev import bench_peers, bench_report, models
+from tools.dev.bench_case import read_case
+from tools.dev.bench_report import Result
+from tools.dev.bench_runners import OURS, PEERS, CannotRun, Job, Measurement, measure, settings
 from tools.dev.build import build
+from tools.dev.environment import ROOT
+from tools.dev.oracle import chosen
 
-_ROW = "{:<16} {:>7}  {:<14} {:>9} {:>19} {:>10} {:>8}  {}"
+_PUBLIC_MODELS = ROOT.parent / "shared/models"
+
+
+@dataclass(frozen=True)
+class Options:
+    peers: Sequence[str]
+    thread_counts: Sequence[int]
+    batch: int
+    callers: int
+    rounds: int
+    seconds: float
 
 
 @dataclass
 class Entry:
     """One runtime on one model, at the quickest of its settings."""
 
-    setting: Setting
+    runtime: str
+    choice: int = 0
     # Of the other settings, which may start sooner or need less memory.
-    trials: list[Measurement]
-    rounds: list[Measurement]
+    trials: list[Measurement] = field(default_factory=list)
+    rounds: list[Measurement] = field(default_factory=list)
+    failure: str = ""
+
+    def choose(self, job: Job, seconds: float) -> None:
+        candidates = settings(self.runtime, job.callers)
+        trials = {}
+        for index, setting in enumerate(candidates if len(candidates) > 1 else []):
+            try:
+                trials[index] = measure(setting, job, seconds)
+            except CannotRun:
+                # If all fail, the first turn says why.
+                continue
+        self.choice = min(trials, key=lambda index: trials[index].latency, default=0)
+        self.trials = [trial for index, trial in trials.items() if index != self.choice]
+
+    def take_turn(self, job: Job, seconds: float) -> None:
+        setting = settings(self.runtime, job.callers)[self.choice]
+        try:
+            self.rounds.append(measure(setting, job, seconds))
+        except CannotRun as error:
+            self.failure = str(error)
 
     def best(self, figure: Callable[[Measurement], float]) -> float:
         return min([median(map(figure, self.rounds)), *map(figure, self.trials)])
 
-
-def _choose(settings: Sequence[Setting], trial: Callable[[Setting], Measurement]) -> Entry:
-    if len(settings) == 1:
-        return Entry(settings[0], [], [])
-    trials = sorted(((trial(s), s) for s in settings), key=lambda pair: pair[0].latency)
-    return Entry(trials[0][1], [measurement for measurement, _ in trials[1:]], [])
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e3:.2f} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.1f} us"
-
-
-def _compare(folder: Path, case: Path, threads: int, rounds: int, seconds: float) -> None:
-    entries = {
-        name: _choose(settings, lambda setting: measure(setting, case, threads, seconds / 2))
-        for name, settings in runtimes(folder, threads).items()
-    }
-    for _ in range(rounds):
-        for entry in entries.values():
-            entry.rounds.append(measure(entry.setting, case, threads, seconds))
-    ours = entries["Rillet"]
-    for name, entry in entries.items():
+    def result(self, job: Job, ours: Entry) -> Result:
+        result = Result(job.case.name, job.threads, self.runtime, self.failure)
+        if self.failure:
+            return result
         # Only neighbours in time are compared, since a machine's speed drifts.
-        ratios = [theirs.latency / own.latency for theirs, own in zip(entry.rounds, ours.rounds)]
-        row = _ROW.format(
-            case.name,
-            threads,
-            name,
-            _duration(median(measurement.latency for measurement in entry.rounds)),
-            "" if entry is ours else f"{median(ratios):.2f} ({min(ratios):.2f}-{max(ratios):.2f})",
-            f"{entry.best(lambda m: m.cold_start) * 1e3:.0f} ms",
-            f"{entry.best(lambda m: m.peak_bytes) / 1e6:.0f} MB",
-            entry.setting.label,
+        pairs = [] if self is ours or ours.failure else list(zip(self.rounds, ours.rounds))
+        return replace(
+            result,
+            setting=self.rounds[0].setting,
+            latency=median(measurement.latency for measurement in self.rounds),
+            ratios=[theirs.latency / own.latency for theirs, own in pairs],
+            cold_start=self.best(lambda measurement: measurement.cold_start),
+            peak_bytes=self.best(lambda measurement: measurement.peak_bytes),
         )
-        print(row, flush=True)
 
 
-def bench(names: Sequence[str], thread_counts: Sequence[int], rounds: int, seconds: float) -> None:
+def _compare(job: Job, options: Options) -> Iterator[Result]:
+    """Settings are chosen at the job's own number of threads."""
+    entries = [Entry(OURS), *(Entry(PEERS[peer]) for peer in options.peers)]
+    for entry in entries:
+        entry.choose(job, options.seconds / 2)
+    for threads in options.thread_counts:
+        job = replace(job, threads=threads)
+        entries = [replace(entry, rounds=[]) for entry in entries]
+        for entry in entries * options.rounds:
+            if not entry.failure:
+                entry.take_turn(job, options.seconds)
+        yield from (entry.result(job, entries[0]) for entry in entries)
+
+
+def _folders(names: Sequence[str]) -> list[Path]:
+    public = sorted(path.parent.name for path in _PUBLIC_MODELS.glob("*/case.json"))
+    return [
+        models.export([name])[0] if name in models.ALL else _PUBLIC_MODELS / name
+        for name in chosen(names or models.HEADLINE, [*models.ALL, *public])
+    ]
+
+
+def bench(names: Sequence[str], options: Options, markdown: bool, chart: bool) -> None:
     cpus = len(os.sched_getaffinity(0))
-    if rounds < 1 or not all(1 <= threads <= cpus for threads in thread_counts):
-        sys.exit(f"Expected at least 1 round, and 1 to {cpus} threads")
-    cases = models.export(names or models.HEADLINE)
-    folder = build("model_bench", "tensorflow")
-    print(f"\nBatch 1. Ratio: the peer's time over Rillet's; median and range of {rounds} rounds.")
-    titles = ["Model", "Threads", "Runtime", "Latency", "Ratio", "Cold start", "Peak", "Setting"]
-    print(_ROW.format(*titles))
+    counts = (options.rounds, options.batch, options.callers, *options.thread_counts)
+    if min(counts) < 1 or max(options.thread_counts) > cpus:
+        sys.exit(f"Expected a batch, callers and rounds of at least 1, and 1 to {cpus} threads")
+    folders = _folders(names)
+    built = build("model_bench", "tensorflow", "bin/rillet")
+    cases = [
+        read_case(folder, options.batch, folder.parent == models.FOLDER, built / "bin/rillet")
+        for folder in folders
+    ]
+    for case in cases if "onnxruntime" in options.peers else []:
+        bench_peers.onnx_model(case)
+    if set(options.peers) != {"libtensorflow"}:
+        print(f"\n{bench_peers.versions()}")
+
+    conditions = f"Batch {options.batch}, {options.callers} caller{'s' * (options.callers > 1)}"
+    caption = f"{conditions}. Median and range of {options.rounds} rounds."
+    print(f"\nRatio: the peer's time over Rillet's. {caption}\n{bench_report.HEADER}")
+    results = []
     for case in cases:
-        for threads in thread_counts:
-            _compare(folder, case, threads, rounds, seconds)
+        job = Job(built, case, max(options.thread_counts), options.callers)
+        for result in _compare(job, options):
+            print(bench_report.row(result), flush=True)
+            results.append(result)
+
+    record = ROOT / "build/bench.json"
+    record.write_text(json.dumps({"caption": caption, "results": list(map(asdict, results))}))
+    if markdown:
+        print(f"\n{bench_report.markdown(results)}")
+    if chart:
+        script = ROOT / "bench/models/chart.py"
+        subprocess.run([bench_peers.python(), script, record, ROOT / "docs/speed.svg"], check=True)
+    if any(result.failure and result.runtime == OURS for result in results):
+        sys.exit("Rillet failed on a model")

@@ -8,7 +8,8 @@ import subprocess
 from pathlib import Path
 
 from tools.dev import bench_memory, models, oracle
-from tools.dev.bench import bench
+from tools.dev.bench import Options, bench
+from tools.dev.bench_runners import PEERS
 from tools.dev.build import build, install
 from tools.dev.demo import demo
 from tools.dev.docs import docs
@@ -34,8 +35,9 @@ def _oracle(args: argparse.Namespace) -> None:
 def _bench(args: argparse.Namespace) -> None:
     if args.names[:1] == ["memory"]:
         bench_memory.run(args.names[1:])
-    else:
-        bench(args.names, args.threads, args.rounds, args.seconds)
+        return
+    options = Options(args.peers, args.threads, args.batch, args.callers, args.rounds, args.seconds)
+    bench(args.names, options, args.markdown, args.chart)
 
 
 def main() -> int:
@@ -82,13 +84,17 @@ def main() -> int:
     command.add_argument("-v", "--verbose", action="store_true", help="show TensorFlow's errors")
     command.set_defaults(action=_oracle)
 
-    command = commands.add_parser("bench", help="time Rillet and libtensorflow side by side")
-    command.add_argument(
-        "names", nargs="*", metavar="MODEL", help=f"{', '.join(models.ALL)}; or memory"
-    )
+    command = commands.add_parser("bench", help="time Rillet and its peers side by side")
+    names = f"{', '.join(models.ALL)}, a case in ../shared/models, or memory"
+    command.add_argument("names", nargs="*", metavar="MODEL", help=names)
+    command.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
     command.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    command.add_argument("--batch", type=int, default=1)
+    command.add_argument("--callers", type=int, default=1, help="how many threads call at once")
     command.add_argument("--rounds", type=int, default=3, help="how many turns each runtime takes")
-    command.add_argument("--seconds", type=float, default=0.6, help="how long each turn is timed")
+    command.add_argument("--seconds", type=float, default=0.5, help="how long each turn is timed")
+    command.add_argument("--markdown", action="store_true", help="end with Markdown tables")
+    command.add_argument("--chart", action="store_true", help="draw the ratios in docs/speed.svg")
     command.set_defaults(action=_bench)
 
     args = parser.parse_args()

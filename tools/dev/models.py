@@ -11,8 +11,17 @@ from tools.dev.oracle import chosen, run_module
 
 # Raise the number whenever tools/oracle/write_models.py would write something else.
 FOLDER = CACHE / "models-1"
-HEADLINE = ["resnet50", "mobilenet_v2", "efficientnet_b0", "encoder", "mlp"]
-ALL = [*HEADLINE, "lstm", "chain", "loop", "any_size"]
+HEADLINE = [
+    "resnet50",
+    "mobilenet_v2",
+    "efficientnet_b0",
+    "encoder",
+    "lstm",
+    "mlp",
+    "chain",
+    "loop",
+]
+ALL = [*HEADLINE, "any_size"]
 
 
 def export(names: Sequence[str]) -> list[Path]:

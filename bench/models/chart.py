@@ -1,0 +1,81 @@
+"""chart.py RESULTS.json PICTURE draws each peer's time over Rillet's, as `./dev bench` found it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+_STYLES = {
+    "libtensorflow": {"color": "#d55e00", "marker": "s"},
+    "OpenVINO": {"color": "#0072b2", "marker": "o"},
+    "ONNX Runtime": {"color": "#007a5a", "marker": "D"},
+}
+
+
+def _label(result: Any) -> str:
+    if not result["ratios"]:
+        return "cannot run" if result["failure"] else ""
+    ratio = median(result["ratios"])
+    return f"{ratio:.{2 if ratio < 10 else 0}f}"
+
+
+def _panel(axes: Any, results: list[Any], models: list[str], peers: list[str]) -> None:
+    for index in range(0, len(models), 2):
+        axes.axhspan(index - 0.5, index + 0.5, color="#f2f2f2", linewidth=0)
+    axes.axvline(1, color="black", linewidth=1)
+    for result in results:
+        style, ratios = _STYLES[result["runtime"]], result["ratios"]
+        offset = (peers.index(result["runtime"]) - (len(peers) - 1) / 2) * 0.29
+        y = models.index(result["model"]) + offset
+        if ratios:
+            axes.plot([min(ratios), max(ratios)], [y, y], color=style["color"])
+            axes.plot(median(ratios), y, markersize=4, **style)
+        axes.annotate(
+            _label(result),
+            (max(ratios, default=1), y),
+            xytext=(6, 0),
+            textcoords="offset points",
+            va="center_baseline",
+            fontsize=8,
+            color=style["color"],
+        )
+    axes.set_xscale("log")
+    axes.xaxis.set_major_locator(matplotlib.ticker.LogLocator(subs=(1, 3)))
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_yticks(range(len(models)), models)
+    axes.set_ylim(len(models) - 0.5, -0.5)
+    axes.tick_params(which="both", left=False, labelsize=9)
+    axes.tick_params(which="minor", bottom=False, labelbottom=False)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def draw(record: Any, picture: str) -> None:
+    results = [result for result in record["results"] if result["runtime"] in _STYLES]
+    models, peers, thread_counts = (
+        list(dict.fromkeys(result[key] for result in results))
+        for key in ("model", "runtime", "threads")
+    )
+    ratios = [1, *(ratio for result in results for ratio in result["ratios"])]
+    figure = Figure((9, 1.4 + 0.48 * len(models)), layout="constrained")
+    [panels] = figure.subplots(1, len(thread_counts), sharey=True, squeeze=False)
+    for axes, threads in zip(panels, thread_counts):
+        _panel(axes, [result for result in results if result["threads"] == threads], models, peers)
+        axes.set_xlim(min(ratios) / 1.3, max(ratios) * 2.5)
+        axes.set_title(f"{threads} thread{'s' * (threads > 1)}", fontsize=10)
+    marks = [Line2D([], [], markersize=4, **_STYLES[peer]) for peer in peers]
+    figure.legend(marks, peers, loc="outside upper center", ncols=len(peers), frameon=False)
+    meaning = "The peer's time over Rillet's: right of the line, Rillet is quicker."
+    figure.supxlabel(f"{meaning} {record['caption']}", fontsize=9)
+    with matplotlib.rc_context({"svg.hashsalt": "rillet"}):
+        figure.savefig(picture, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    draw(json.loads(Path(sys.argv[1]).read_text()), sys.argv[2])

@@ -1,0 +1,75 @@
+"""The private environment of the peers that come from PyPI, and their converted models."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from tools.dev.bench_case import Case
+from tools.dev.environment import CACHE, ORACLE
+
+# Delete it to move to newer releases.
+FOLDER = CACHE / f"peers-{ORACLE.prefix.name}"
+VARIABLES = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "ORT_DISABLE_TELEMETRY": "1",
+    # NumPy's idle threads would compete with the peer's.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+# The names of each input's free dimensions, which ONNX Runtime needs before it loads the model.
+_PRINT_FREE_DIMS = """
+import json, sys, onnx
+inputs = onnx.load(sys.argv[1]).graph.input
+print(json.dumps({i.name: [d.dim_param for d in i.type.tensor_type.shape.dim] for i in inputs}))
+"""
+
+
+@functools.cache
+def python() -> Path:
+    """The environment's interpreter. It sees the oracle's TensorFlow, which tf2onnx needs."""
+    program = FOLDER / "bin/python"
+    if not (FOLDER / ".complete").exists():
+        print(f"Installing the peers in {FOLDER}", flush=True)
+        shutil.rmtree(FOLDER, ignore_errors=True)
+        base = ORACLE.ensure() / "bin/python"
+        subprocess.run([base, "-m", "venv", "--system-site-packages", FOLDER], check=True)
+        install = [str(program), "-m", "pip", "install", "-q"]
+        subprocess.run([*install, "onnxruntime", "tf2onnx", "matplotlib"], check=True)
+        # It needs only NumPy. Its other dependency sends telemetry on import.
+        subprocess.run([*install, "--no-deps", "openvino"], check=True)
+        (FOLDER / ".complete").touch()
+    return program
+
+
+def onnx_model(case: Case) -> Path:
+    """Where the case's conversion is. If tf2onnx refused it, there is only a log beside that."""
+    stamp = f"{case.model} {case.model.stat().st_mtime_ns}".encode()
+    path = FOLDER / "onnx" / f"{case.name}-{hashlib.sha256(stamp).hexdigest()[:12]}.onnx"
+    log = path.with_suffix(".log")
+    if not log.exists():
+        command = [str(python()), "-m", "tf2onnx.convert", "--opset=18", f"--output={path}"]
+        if case.model.is_dir():
+            command.append(f"--saved-model={case.model}")
+        else:
+            command.append(f"--graphdef={case.model}")
+            command.append(f"--inputs={','.join(feed.name for feed in case.feeds)}")
+            command.append(f"--outputs={','.join(fetch.name for fetch in case.fetches)}")
+        print(f"Converting {case.name} to ONNX", flush=True)
+        path.parent.mkdir(exist_ok=True)
+        result = subprocess.run(command, env={**os.environ, **VARIABLES}, capture_output=True)
+        log.write_bytes(result.stderr)
+    dims = path.with_suffix(".json")
+    if path.exists() and not dims.exists():
+        dims.write_bytes(subprocess.check_output([python(), "-c", _PRINT_FREE_DIMS, path]))
+    return path
+
+
+def versions() -> str:
+    listing = [str(python()), "-m", "pip", "list", "--format=freeze"]
+    lines = subprocess.run(listing, check=True, capture_output=True, text=True).stdout.split()
+    wanted = ("tensorflow==", "openvino==", "onnxruntime==", "tf2onnx==")
+    return ", ".join(line.replace("==", " ") for line in lines if line.startswith(wanted))
