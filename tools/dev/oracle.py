@@ -44,10 +44,9 @@ def _families(names: Sequence[str]) -> Sequence[str]:
 
 
 def update(families: Sequence[str], verbose: bool) -> None:
-    """Rewrites the committed fixtures. "formats" names the model files that loading is tested on."""
+    """Rewrites the committed fixtures. "formats" names the files that loading is tested on."""
     if not families or "formats" in families:
-        script = "tests.formats.write_fixtures"
-        ORACLE.run("python", "-m", script, FIXTURES / "formats", extra=_VARIABLES)
+        run_python("-m", "tests.formats.write_fixtures", FIXTURES / "formats")
     if list(families) == ["formats"]:
         return
     families = [family for family in families if family != "formats"]
