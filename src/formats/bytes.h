@@ -3,7 +3,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -33,7 +32,7 @@ class ByteReader {
   template <class T>
   T Fixed() {
     T value;
-    std::memcpy(&value, Take(sizeof value).data(), sizeof value);
+    Take(sizeof value).copy(reinterpret_cast<char*>(&value), sizeof value);
     return value;
   }
 

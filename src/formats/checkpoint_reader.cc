@@ -149,7 +149,9 @@ std::vector<std::string> MatchingFiles(const std::string& pattern) {
   std::vector<std::string> paths;
   if (name_pattern.find_first_of("*?[") == std::string::npos) return paths;
   for (const std::string& name : ListFolder(folder)) {
-    if (fnmatch(name_pattern.c_str(), name.c_str(), 0) == 0) paths.push_back(folder + "/" + name);
+    if (fnmatch(name_pattern.c_str(), name.c_str(), 0) == 0) {
+      paths.push_back(absl::StrCat(folder, "/", name));
+    }
   }
   return paths;
 }

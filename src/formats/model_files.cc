@@ -169,7 +169,7 @@ std::string OwnCheckpoint(const std::string& graph_path, const ModelFiles& model
         IsFile(stem + ".index") || IsFile(stem) || IsFile(stem + ".data-00000-of-00001");
     return found ? stem : "";
   }
-  const std::string prefix = model.folder + "/variables/variables";
+  std::string prefix = model.folder + "/variables/variables";
   if (IsFile(prefix + ".index") || IsFile(prefix)) return prefix;
   if (HasSavedState(model.graph)) {
     Fail(Code::kNotFound, "the model has variables, but '", prefix,

@@ -30,8 +30,7 @@ Kernel PrepareStrip(PrepareContext& c) {
 std::string_view TakeCharacters(std::string_view text, int64_t& count) {
   size_t end = 0;
   for (; count > 0 && end < text.size(); --count) {
-    while (++end < text.size() && !StartsCharacter(text[end])) {
-    }
+    end = std::find_if(text.begin() + end + 1, text.end(), StartsCharacter) - text.begin();
   }
   return text.substr(0, end);
 }

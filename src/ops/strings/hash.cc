@@ -23,6 +23,10 @@ uint64_t Load(const char* bytes, size_t count = 8) {
   return word;
 }
 
+uint64_t FirstWord(std::string_view bytes) {
+  return bytes.size() < 8 ? Load(bytes.data(), bytes.size()) : Load(&bytes.front());
+}
+
 uint64_t Fold(uint64_t word) { return word ^ (word >> 47); }
 
 uint64_t Mix(uint64_t u, uint64_t v, uint64_t factor) {
@@ -120,8 +124,8 @@ uint64_t SipHash(const std::array<uint64_t, 2>& key, std::string_view bytes) {
   };
   const auto absorb = [&](uint64_t word) { d ^= word, stir(2), a ^= word; };
   const uint64_t size = bytes.size();
-  for (; bytes.size() >= 8; bytes.remove_prefix(8)) absorb(Load(bytes.data()));
-  absorb(Load(bytes.data(), bytes.size()) | size << 56);
+  for (; bytes.size() >= 8; bytes.remove_prefix(8)) absorb(FirstWord(bytes));
+  absorb(FirstWord(bytes) | size << 56);
   c ^= 0xff;
   stir(4);
   return a ^ b ^ c ^ d;
@@ -130,9 +134,9 @@ uint64_t SipHash(const std::array<uint64_t, 2>& key, std::string_view bytes) {
 uint64_t MurmurHash(std::string_view bytes) {
   uint64_t hash = 0xDECAFCAFFE ^ (bytes.size() * kMurmur);
   for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
-    hash = (hash ^ (Fold(Load(bytes.data()) * kMurmur) * kMurmur)) * kMurmur;
+    hash = (hash ^ (Fold(FirstWord(bytes) * kMurmur) * kMurmur)) * kMurmur;
   }
-  if (!bytes.empty()) hash = (hash ^ Load(bytes.data(), bytes.size())) * kMurmur;
+  if (!bytes.empty()) hash = (hash ^ FirstWord(bytes)) * kMurmur;
   return Fold(Fold(hash) * kMurmur);
 }
 

@@ -16,7 +16,7 @@ namespace {
 // Few digits if they give the number back, and otherwise enough.
 template <class T>
 std::string RoundTrip(T number) {
-  const std::string brief = absl::StrFormat("%.*g", std::numeric_limits<T>::digits10, number);
+  std::string brief = absl::StrFormat("%.*g", std::numeric_limits<T>::digits10, number);
   double parsed = 0;
   if (absl::SimpleAtod(brief, &parsed) && static_cast<T>(parsed) == number) return brief;
   return absl::StrFormat("%.*g", std::numeric_limits<T>::max_digits10, number);
