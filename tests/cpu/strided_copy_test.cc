@@ -39,7 +39,7 @@ struct Placement {
 };
 
 TEST(StridedCopy, MatchesCopyingOneElementAtATime) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   ThreadPool pool(3);
   for (int round = 0; round < 600; ++round) {
     // Every fifteenth box is large enough for several tiles and threads.
