@@ -18,6 +18,21 @@ bool PassesInputsOn(const Node& node) {
   return node.op->prepare == identity;
 }
 
+// Dead nodes are dropped with their edges, but what they waited for still has to run. This gives a
+// target for all effects, which is never dead itself; or null if no node was dropped.
+Node* KeepEffects(Graph& graph) {
+  if (std::ranges::none_of(graph.nodes(), [](const auto& node) { return IsDead(node.get()); }))
+    return nullptr;
+  std::vector<Node*> effects;
+  for (const auto& node : graph.nodes()) {
+    if (HasTraitWithin(*node, kStateful | kChecks)) effects.push_back(node.get());
+  }
+  if (effects.empty()) return nullptr;
+  Node& trigger = graph.Add("effects", "ControlTrigger", {});
+  trigger.controls = std::move(effects);
+  return &trigger;
+}
+
 }  // namespace
 
 Graph Simplifier::Run(const Graph& graph, std::span<const Fact> args, Results results,
@@ -34,7 +49,7 @@ Graph Simplifier::Run(const Graph& graph, std::span<const Fact> args, Results re
                         : Gated{arg.output()});
   }
   const Outcome outcome = simplifier.Inline(graph, bound, nullptr);
-  std::vector<Node*> targets = {outcome.gate};
+  std::vector<Node*> targets = {outcome.gate, KeepEffects(out.graph())};
   for (size_t i = 0; i < outcome.outputs.size(); ++i) {
     const Gated& result = outcome.outputs[i];
     if (results == Results::kAlwaysLive) targets.push_back(result.gate);

@@ -157,6 +157,37 @@ def deadness(t):
 
 
 @cases
+def effects_before_a_branch_run_though_it_is_not_taken(t):
+    def as_input(effect, p):
+        return tf.cond(p, lambda: effect + 1, lambda: 0)
+
+    def as_control(effect, p):
+        def taken():
+            with tf.control_dependencies([effect]):
+                return tf.constant(1)
+
+        return tf.cond(p, taken, lambda: 0)
+
+    def grouped(effect, p):
+        return tf.group(effect, tf.identity(raw.Switch(data=p, pred=p)[1]))
+
+    for build in (as_input, as_control, grouped):
+        with t.session(v1_control_flow=True) as s:
+            p = s.input(np.bool_)
+            count = v1.Variable(0)
+            result = build(count.assign_add(1), p)
+            s.initialize()
+            s.run(result, {p: False})
+            s.run(count)
+    t.graph(
+        lambda x, p: tf.cond(p, lambda y=tf.debugging.check_numerics(x, ""): y, lambda: 0.0),
+        np.float32("nan"),
+        False,
+        v1_control_flow=True,
+    )
+
+
+@cases
 def frame_without_a_loop_condition(t):
     """A dead NextIteration ends the loop, and constant Enters reach every iteration."""
 
