@@ -28,15 +28,19 @@ void PostOrder(Node* root, absl::FunctionRef<bool(const Node*)> done,
     if (done(node)) continue;
     Require(open.insert(node).second, "the graph has a cycle through node '", node->name, "'");
     stack.emplace_back(node, true);
-    for (const bool reads : {true, false}) {
-      for (auto input = node->inputs.rbegin(); input != node->inputs.rend(); ++input) {
+    const auto push_inputs = [&, &inputs = node->inputs](bool reads) {
+      for (auto input = inputs.rbegin(); input != inputs.rend(); ++input) {
         if (IsRefRead(input->node) == reads && follow(*input))
           stack.emplace_back(input->node, false);
       }
-    }
+    };
+    // Data comes before controls, as it tends to in TensorFlow, so that a loss which is made to
+    // wait for a training step is still that of the old weights. Refs are read last.
+    push_inputs(/*reads=*/true);
     for (auto control = node->controls.rbegin(); control != node->controls.rend(); ++control) {
       stack.emplace_back(*control, false);
     }
+    push_inputs(/*reads=*/false);
   }
 }
 
