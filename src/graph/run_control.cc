@@ -48,6 +48,12 @@ void RunControl::RequireAccess(const std::string& path, Access access) const {
     if (std::ranges::any_of(files->writable_folders, inside)) return;
     if (access == Access::kRead && std::ranges::any_of(files->readable_folders, inside)) return;
   }
+  // Resolving every fed path for each file of a batch would take quadratic time.
+  const auto names_it = [&](const Tensor& feed) {
+    return feed.dtype() == DType::kString &&
+           std::ranges::count(feed.values<std::string>(), path) > 0;
+  };
+  if (!resolved.empty() && std::ranges::any_of(feeds, names_it)) return;
   for (const Tensor& feed : feeds) {
     if (feed.dtype() != DType::kString) continue;
     for (const std::string& fed : feed.values<std::string>()) {

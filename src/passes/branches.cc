@@ -47,6 +47,10 @@ class Splitter {
  private:
   struct Info {
     int dominator = -1;
+    // In the tree of dominators. `jump` is an ancestor at a skew-binary distance, so that any
+    // ancestor is a logarithmic number of steps away.
+    int depth = 0;
+    int jump = 0;
     // All of its uses are by its dominator.
     bool has_one_user = true;
     bool movable = true;
@@ -64,15 +68,35 @@ class Splitter {
     if (info.dominator < 0) info.dominator = user;
     if (info.dominator != user) info.has_one_user = false;
     while (info.dominator != user) {
-      int& earlier = info.dominator < user ? info.dominator : user;
-      earlier = info_[earlier].dominator;
+      if (info_[info.dominator].depth > info_[user].depth) std::swap(info.dominator, user);
+      const Info& deeper = info_[user];
+      const Info& other = info_[info.dominator];
+      if (deeper.depth > other.depth) {
+        user = info_[deeper.jump].depth >= other.depth ? deeper.jump : deeper.dominator;
+      } else {
+        const bool apart = deeper.jump != other.jump;
+        user = apart ? deeper.jump : deeper.dominator;
+        info.dominator = apart ? other.jump : other.dominator;
+      }
     }
   }
 
+  // Once all of the node's users are noted.
+  void PlaceInTree(Info& info) const {
+    const Info& parent = info_[info.dominator];
+    const Info& far = info_[parent.jump];
+    info.depth = parent.depth + 1;
+    info.jump =
+        parent.depth - far.depth == far.depth - info_[far.jump].depth ? far.jump : info.dominator;
+  }
+
   void FindBranches() {
+    info_[sink_].jump = sink_;
     for (const Value& result : graph_.results) NoteUse(*result.node, sink_);
     for (const Node* target : graph_.targets) NoteUse(*target, sink_);
     for (int id = sink_ - 1; id >= 0; --id) {
+      if (info_[id].dominator < 0) continue;
+      PlaceInTree(info_[id]);
       for (const Value& input : node(id).inputs) NoteUse(*input.node, id);
       for (const Node* control : node(id).controls) NoteUse(*control, id);
     }

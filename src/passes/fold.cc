@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/cleanup/cleanup.h"
 #include "graph/op.h"
 #include "graph/prepared.h"
 #include "graph/run_control.h"
@@ -12,6 +13,9 @@ namespace {
 
 // Larger fills and tiles are quicker to redo in cache than to read from memory.
 constexpr int64_t kMaxGrowthOfOneNode = int64_t{4} << 20;
+// Room to widen 8-bit weights, and then to scale, shift and transpose them.
+constexpr int64_t kResultBytesPerSourceByte = 16;
+constexpr int64_t kSmallResultBytes = 256;
 
 bool IsConstant(const Fact& fact) { return fact.value.valid(); }
 
@@ -20,16 +24,23 @@ double Bytes(const Fact& fact) {
                              : 0;
 }
 
-bool Fold(Node& node, const Host& host, FoldBudget& budget) {
+bool Fold(Node& node, bool makes_views, const Host& host, FoldBudget& budget) {
   double growth = 0;
   std::vector<const Tensor*> inputs;
   for (const Value& input : node.inputs) {
     inputs.push_back(&input.fact().value);
     growth -= Bytes(input.fact());
+    if (budget.counted.insert(inputs.back()->data()).second)
+      budget.result_bytes += kResultBytesPerSourceByte * static_cast<int64_t>(Bytes(input.fact()));
   }
   // Widening weights is always worth it: it is in proportion to the model's files.
   if (node.Is("Cast")) growth *= 8;
-  for (const Fact& output : node.outputs) growth += Bytes(output);
+  double size = 0;
+  for (const Fact& output : node.outputs) size += Bytes(output);
+  growth += size;
+  // Small results are in proportion to the graph, and shapes are made of them.
+  if (!makes_views && size > static_cast<double>(std::max(budget.result_bytes, kSmallResultBytes)))
+    return false;
   if (growth > static_cast<double>(std::min(kMaxGrowthOfOneNode, budget.growth_bytes)))
     return false;
   budget.growth_bytes -= static_cast<int64_t>(std::max(growth, 0.0));
@@ -38,11 +49,13 @@ bool Fold(Node& node, const Host& host, FoldBudget& budget) {
   RunControl control;
   control.deadline = start + budget.time;
   control.CheckInterrupt();
+  const absl::Cleanup charge = [&] { budget.time -= RunControl::Clock::now() - start; };
   const std::vector<Tensor> values = SoloStep::Run(node, inputs, host, control);
-  budget.time -= RunControl::Clock::now() - start;
   for (size_t i = 0; i < values.size(); ++i) {
     node.outputs[i].shape = values[i].shape();
     node.outputs[i].value = values[i];
+    budget.counted.insert(values[i].data());
+    if (!makes_views) budget.result_bytes -= static_cast<int64_t>(values[i].bytes());
   }
   return true;
 }
@@ -63,7 +76,10 @@ bool InferAndFold(Node& node, const Host& host, FoldBudget& budget) {
     if (node.op->Has(kStateful | kMakesDead | kSeesDead) || !node.regions.empty()) return false;
     if (!node.outputs.empty() && std::ranges::all_of(node.outputs, IsConstant)) return true;
     if (!std::ranges::all_of(node.inputs, IsConstant, &Value::fact)) return false;
-    return Fold(node, host, budget);
+    const bool makes_views = std::ranges::all_of(prepared->outputs, [](const OutputPlan& output) {
+      return output.source == OutputPlan::Source::kView;
+    });
+    return Fold(node, makes_views, host, budget);
   } catch (const Error&) {
     return false;
   }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 
+#include "absl/container/flat_hash_set.h"
 #include "graph/graph.h"
 #include "graph/kernel.h"
 
@@ -12,6 +13,9 @@ namespace rillet {
 struct FoldBudget {
   // Beyond the size of the folded nodes' inputs.
   int64_t growth_bytes = int64_t{64} << 20;
+  // For all results together. Each constant of the model adds to it, once however often it is used.
+  int64_t result_bytes = int64_t{64} << 20;
+  absl::flat_hash_set<const void*> counted;
   std::chrono::steady_clock::duration time = std::chrono::seconds(10);
 };
 

@@ -70,6 +70,7 @@ TEST(FileAccess, StaysInsideAllowedFoldersAndFedPaths) {
   };
   using enum RunControl::Access;
   EXPECT_TRUE(allows("/model/assets/words", kRead));
+  EXPECT_TRUE(allows("/saved", kWrite));
   EXPECT_TRUE(allows("/saved.index", kWrite));
   EXPECT_TRUE(allows("/saved_temp/part", kWrite));
   EXPECT_FALSE(allows("/model/new", kWrite));

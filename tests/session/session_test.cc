@@ -98,6 +98,15 @@ TEST(Graphs, MayBeDeeperThanTheStack) {
   EXPECT_EQ(RunScalar(*g.Open(), {{x}, {y}}, {Tensor::Scalar(2.0F)}), -2);
 }
 
+TEST(Graphs, MayUseOneValueAllAlongTheirLength) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string step = g.Op("Neg", {x});
+  std::string y = x;
+  for (int i = 0; i < 50'001; ++i) y = g.Op("AddV2", {y, step});
+  EXPECT_EQ(RunScalar(*g.Open(2), {{x}, {y}}, {Tensor::Scalar(1.0F)}), -50'000);
+}
+
 TEST(Tensors, FedOrFetchedShareNothingWithTheModel) {
   GraphBuilder g;
   const std::string x = g.Input();
@@ -150,6 +159,19 @@ TEST(Plans, FoldAVariableUntilItKeepsChanging) {
     EXPECT_EQ(RunScalar(*session, use), -round);
     EXPECT_EQ(StepOps(*session, use, {}).size(), round < 2 ? 0 : 2);
   }
+}
+
+TEST(Plans, HoldOnlySoManyFoldedCopiesOfAConstant) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string weights = g.Constant(RandomTensor({1 << 18}));
+  const auto unfolded = [&](int copies) {
+    std::string y = x;
+    for (int i = 0; i < copies; ++i) y = g.Op("AddV2", {y, g.Op("Softmax", {weights})});
+    return std::ranges::count(StepOps(*g.Open(), {{x}, {y}}, {Tensor::Scalar(1.0F)}), "Softmax");
+  };
+  EXPECT_EQ(unfolded(10), 0);
+  EXPECT_GT(unfolded(200), 0);
 }
 
 TEST(Plans, RunLongBranchesOfSmallStepsSideBySide) {
