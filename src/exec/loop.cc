@@ -93,7 +93,7 @@ class Loop {
 };
 
 const OpRegistration kOps = {
-    {kLoopOp.data(), "carried: T, invariant: Tinvariant -> output: T",
+    {kLoopOp, "carried: T, invariant: Tinvariant -> output: T",
      "T: list(type); Tinvariant: list(type)", [](PrepareContext& c) -> Kernel { return Loop(c); },
      kAnyShape},
 };

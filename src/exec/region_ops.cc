@@ -101,12 +101,12 @@ Kernel PrepareParallel(PrepareContext& c) {
 }
 
 const OpRegistration kOps = {
-    {kParallelOp.data(), "input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)",
+    {kParallelOp, "input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)",
      PrepareParallel, kAnyShape},
 
-    {kChoiceOp.data(), "selector: Tselector, input: Tin -> output: Tout",
+    {kChoiceOp, "selector: Tselector, input: Tin -> output: Tout",
      "Tselector: type; Tin: list(type); Tout: list(type); boolean: bool", PrepareChoice, kAnyShape},
-    {kFrameOp.data(), "enters: Tin -> exits: Tout",
+    {kFrameOp, "enters: Tin -> exits: Tout",
      "Tin: list(type); Tout: list(type); is_constant: list(bool)", PrepareFrame,
      kAnyShape | kMakesDead | kSeesDead},
 };

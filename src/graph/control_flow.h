@@ -9,24 +9,24 @@ namespace rillet {
 
 // Inputs are the carried values, then the invariant ones; outputs are the carried values at the
 // end. Both regions take all inputs. The first gives the condition, the second the next values.
-inline constexpr std::string_view kLoopOp = "_RilletLoop";
+inline constexpr const char* kLoopOp = "_RilletLoop";
 
 // Input 0 picks a region, which takes the other inputs. With the attribute `boolean`, true picks
 // the first region and false the second; otherwise an index out of range picks the last.
-inline constexpr std::string_view kChoiceOp = "_RilletChoice";
+inline constexpr const char* kChoiceOp = "_RilletChoice";
 
 // A v1 frame of any form. Inputs are its Enters and outputs its Exits. The region takes the Enters
 // and then the NextIterations of the pass before, and gives the NextIterations and then the Exits.
 // It runs until every NextIteration is dead. The attribute `is_constant` says which Enters reach
 // every pass; the others are dead after the first.
-inline constexpr std::string_view kFrameOp = "_RilletFrame";
+inline constexpr const char* kFrameOp = "_RilletFrame";
 
 // Runs its regions side by side. Its inputs are all their arguments, and its outputs all their
 // results, in order.
-inline constexpr std::string_view kParallelOp = "_RilletParallel";
+inline constexpr const char* kParallelOp = "_RilletParallel";
 
 // Its outputs are always dead.
-inline constexpr std::string_view kDeadOp = "_RilletDead";
+inline constexpr const char* kDeadOp = "_RilletDead";
 
 // Marks, in their attributes, arguments that may be dead.
 inline constexpr std::string_view kMayBeDeadMark = "_may_be_dead";

@@ -7,8 +7,8 @@ namespace rillet {
 namespace {
 
 const OpRegistration kOps = {
-    {kArgOp.data(), "-> value: T", "T: type", nullptr},
-    {kConstantOp.data(), "-> value: T", "T: type", nullptr},
+    {kArgOp, "-> value: T", "T: type", nullptr},
+    {kConstantOp, "-> value: T", "T: type", nullptr},
 };
 
 }  // namespace

@@ -74,8 +74,8 @@ class Graph {
 };
 
 // The ops of AddArg() and AddConstant(), whose outputs their facts describe.
-inline constexpr std::string_view kArgOp = "_RilletArg";
-inline constexpr std::string_view kConstantOp = "_RilletConstant";
+inline constexpr const char* kArgOp = "_RilletArg";
+inline constexpr const char* kConstantOp = "_RilletConstant";
 
 // For example "node 'dense/MatMul' (MatMul)".
 std::string Describe(const Node& node);

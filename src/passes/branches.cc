@@ -134,6 +134,7 @@ class Splitter {
     Node parallel{.name = node(heads[0]).name, .op = FindOp(kParallelOp)};
     for (int head : heads) Extract(head, parallel);
     std::vector<Attr> dtypes;
+    dtypes.reserve(parallel.outputs.size());
     for (const Fact& output : parallel.outputs) dtypes.emplace_back(output.dtype);
     parallel.attrs = {{"Tin", DTypesOf(parallel.inputs)}, {"Tout", dtypes}};
     Tidy(parallel.controls);

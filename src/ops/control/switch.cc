@@ -63,7 +63,7 @@ const OpRegistration kOps = {
      kAnyShape | kForwards | kSeesDead},
     {"LoopCond", "input: bool -> output: bool", "", PrepareLoopCond, kPartialShapes},
     {"ControlTrigger", "->", "", [](PrepareContext&) { return Kernel(); }, kSeesDead},
-    {kDeadOp.data(), "-> outputs: T", "T: list(type)", PrepareDead, kMakesDead},
+    {kDeadOp, "-> outputs: T", "T: list(type)", PrepareDead, kMakesDead},
     {"Enter", "data: T -> output: T", kEnterAttrs, nullptr},
     {"Exit", "data: T -> output: T", "T: type", nullptr},
     {"NextIteration", "data: T -> output: T", "T: type", nullptr},

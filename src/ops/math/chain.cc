@@ -128,7 +128,7 @@ class Chain {
 };
 
 const OpRegistration kOps = {
-    {kChainOp.data(), "inputs: N*float32 -> output: float32",
+    {kChainOp, "inputs: N*float32 -> output: float32",
      "N: int; shape: shape; ops: list(string); operands: list(int)",
      [](PrepareContext& c) -> Kernel { return Chain(c); }, kInPlace},
 };
