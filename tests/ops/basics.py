@@ -40,3 +40,39 @@ def state_lasts_between_runs(t):
 def missing_feed(t):
     with t.session() as s:
         s.run(tf.identity(v1.placeholder(tf.float32)))
+
+
+@cases
+def passing_on(t):
+    for name in ["GuaranteeConst", "PreventGradient", "Snapshot"]:
+        t.op(name, t.array(t.shape()))
+    t.op("HostConst", value=t.array([2], np.int32), dtype=np.int32)
+    with t.session() as s:
+        fed = s.input(np.float32, [2])
+        optional = v1.placeholder_with_default(fed * 2, [2])
+        s.run(optional + 1, {fed: t.array([2])})
+        s.run(optional + 1, {optional: t.array([2])})
+
+
+@cases
+def resource_queries(t):
+    with t.session() as s:
+        variable = tf.Variable(t.array([2, 3]))
+        handle = variable.handle
+        exists = tf.raw_ops.VarIsInitializedOp(resource=handle)
+        s.initialize()
+        s.run(tf.raw_ops.DisableCopyOnRead(resource=handle))
+        s.run([exists, tf.raw_ops.VariableShape(input=handle), variable])
+        s.run(tf.raw_ops.DestroyResourceOp(resource=handle))
+        s.run(exists)
+
+
+@cases
+def references(t):
+    with t.session() as s:
+        ref = tf.raw_ops.Variable(shape=[2], dtype=tf.float32)
+        exists = tf.raw_ops.IsVariableInitialized(ref=ref)
+        s.run(exists)
+        s.run(tf.raw_ops.Assign(ref=ref, value=t.array([2])))
+        s.run(tf.raw_ops.AssignAdd(ref=tf.raw_ops.RefIdentity(input=ref), value=t.array([2])))
+        s.run([exists, ref + 0])

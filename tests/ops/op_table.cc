@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "formats/file.h"
 #include "tests/ops/fixture.h"
 
 namespace rillet {
@@ -69,6 +70,10 @@ TEST(OpTable, MatchesTensorFlow) {
     EXPECT_EQ(SignatureText(*op), SignatureText(theirs)) << op->name;
   }
   EXPECT_FALSE(seen.empty());
+}
+
+TEST(OpTable, PageIsCurrent) {
+  EXPECT_TRUE(ReadFile("docs/ops.md") == OpsPage()) << "run ./dev docs";
 }
 
 }  // namespace

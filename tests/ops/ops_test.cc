@@ -3,6 +3,7 @@
 // ops_test --ops-page prints docs/ops.md.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <iostream>
 #include <map>
@@ -43,7 +44,8 @@ void PrintUnreachedOps(const std::string& folder) {
   std::set<std::string, std::less<>> reached;
   for (const std::string& name : NamesIn(folder)) {
     for (const OpCase& test : ReadFixture(absl::StrCat(folder, "/", name))) {
-      if (test.runs.back().code != Code::kOk) continue;
+      const auto answered = [](const RecordedRun& run) { return !run.expected.empty(); };
+      if (test.runs.back().code != Code::kOk && std::ranges::none_of(test.runs, answered)) continue;
       const SourceGraph graph = ParseGraphDef(test.graph_def);
       for (const NodeDef& node : graph.nodes) reached.insert(node.op);
       for (const auto& [_, function] : graph.functions) {
