@@ -45,6 +45,11 @@ class Gemm {
   int64_t panel_columns() const { return panel_columns_; }
   // The columns that a panel has in memory: a whole number of vectors.
   int64_t stored_columns(int64_t panel) const;
+  // Where one weight is among the packed ones.
+  int64_t Position(int64_t row, int64_t column) const {
+    const int64_t within = column % panel_columns_;
+    return (column - within) * depth_ + row * stored_columns(column / panel_columns_) + within;
+  }
   int64_t packed_floats() const { return depth_ * padded_columns_; }
   const Epilogue& epilogue() const { return epilogue_; }
   std::string layout() const;

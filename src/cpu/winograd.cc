@@ -1,5 +1,7 @@
 // 3x3 convolutions with stride 1 by Winograd's minimal filtering. A tile of n x n outputs takes
 // (n + 2)^2 multiplications for each pair of channels, in place of 9 n^2.
+#include <hwy/aligned_allocator.h>
+
 #include <algorithm>
 #include <array>
 #include <vector>
@@ -7,6 +9,7 @@
 #include "base/shape_rules.h"
 #include "cpu/accelerated.h"
 #include "cpu/gemm.h"
+#include "cpu/patches.h"
 #include "cpu/share_work.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -111,15 +114,22 @@ HWY_INLINE void TransformTile(int64_t channels, Load load, Transform transform, 
   }
 }
 
+// Returns whether all the pixels are finite. Each of them reaches one of the corner points.
 template <int kTile>
-void SpreadPixels(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
+bool SpreadPixels(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
+  constexpr int kSide = kTile + 2;
   const Floats d;
-  TransformTile<kTile + 2, kTile + 2>(
+  V nan_if_not_finite = hn::Zero(d);
+  TransformTile<kSide, kSide>(
       channels,
       [&](int pixel, int64_t channel) HWY_ATTR { return hn::LoadU(d, pixels[pixel] + channel); },
       Spread<kTile>,
-      [&](V value, int point, int64_t channel)
-          HWY_ATTR { hn::StoreU(value, d, points + point * stride + channel); });
+      [&](V value, int point, int64_t channel) HWY_ATTR {
+        hn::StoreU(value, d, points + point * stride + channel);
+        if (point / kSide % (kSide - 1) == 0 && point % kSide % (kSide - 1) == 0)
+          nan_if_not_finite = AddTimes(nan_if_not_finite, 0, value);
+      });
+  return hn::AllFalse(d, hn::IsNaN(nan_if_not_finite));
 }
 
 // Pixels outside the image have a negative offset.
@@ -150,9 +160,9 @@ void CollectPixels(const float* points, int64_t stride, int64_t channels, const 
   }
 }
 
-void SpreadTile(int tile, const float* const* pixels, int64_t channels, float* points,
+bool SpreadTile(int tile, const float* const* pixels, int64_t channels, float* points,
                 int64_t stride) {
-  (tile == 2 ? SpreadPixels<2> : SpreadPixels<4>)(pixels, channels, points, stride);
+  return (tile == 2 ? SpreadPixels<2> : SpreadPixels<4>)(pixels, channels, points, stride);
 }
 
 void CollectTile(int tile, const float* points, int64_t stride, int64_t channels,
@@ -259,13 +269,15 @@ class Winograd final : public Contraction {
   // Threads take whole blocks if there are enough, and else share each stage of every block.
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
     const int stage_workers = workers_ / block_workers_;
+    std::atomic<bool> finite = true;
     ShareWork(pool, block_workers_, CeilDiv(tiles_, block_tiles_), [&](int64_t block, int worker) {
       const int64_t first = block * block_tiles_;
       const int64_t count = std::min(block_tiles_, tiles_ - first);
       float* spread = static_cast<float*>(scratch) + worker * block_floats();
       float* sums = spread + points_ * in_stride_;
-      ShareWork(pool, stage_workers, count,
-                [&](int64_t i, int) { Spread(first + i, operands, spread + i * c_.in_channels); });
+      ShareWork(pool, stage_workers, count, [&](int64_t i, int) {
+        if (!Spread(first + i, operands, spread + i * c_.in_channels)) finite = false;
+      });
       ShareWork(pool, stage_workers, points_, [&](int64_t point, int) {
         gemm_.Multiply(
             {.a = spread + point * in_stride_,
@@ -280,11 +292,49 @@ class Winograd final : public Contraction {
       ShareWork(pool, stage_workers, count,
                 [&](int64_t i, int) { Collect(first + i, sums + i * c_.out_channels, operands); });
     });
+    if (!finite) RunDirectly(pool, operands);
   }
 
  private:
   int64_t block_floats() const { return points_ * (in_stride_ + out_stride_); }
   int64_t point_floats() const { return RoundUp(gemm_.packed_floats(), 16); }
+
+  // The filter, to within rounding, from its points.
+  std::vector<float> RecoverTaps(const float* packed) const {
+    const int side = tile_ + 2;
+    // Each tap along one axis, as a sum over the points.
+    double from_points[3][6] = {};
+    from_points[0][0] = 1 / TapFactors(tile_, 0)[0];
+    from_points[1][1] = 0.5 / TapFactors(tile_, 1)[1];
+    from_points[1][2] = 0.5 / TapFactors(tile_, 2)[1];
+    from_points[2][side - 1] = 1;
+    const int64_t pairs = c_.in_channels * c_.out_channels;
+    std::vector<float> taps(9 * pairs);
+    for (int tap = 0; tap < 9; ++tap) {
+      for (int point = 0; point < points_; ++point) {
+        const auto factor = static_cast<float>(from_points[tap / 3][point / side] *
+                                               from_points[tap % 3][point % side]);
+        for (int64_t pair = 0; factor != 0 && pair < pairs; ++pair) {
+          taps[tap * pairs + pair] +=
+              factor * packed[point * point_floats() +
+                              gemm_.Position(pair / c_.out_channels, pair % c_.out_channels)];
+        }
+      }
+    }
+    return taps;
+  }
+
+  // An infinity or NaN would spoil its whole tile, and not just the windows that hold it.
+  void RunDirectly(ThreadPool& pool, Operands operands) const {
+    const std::unique_ptr<Contraction> direct = PackedConvolution(pool, c_);
+    const auto packed = hwy::AllocateAligned<std::byte>(direct->packed_bytes());
+    const auto scratch = hwy::AllocateAligned<std::byte>(direct->scratch_bytes() + 1);
+    if (!packed || !scratch) throw std::bad_alloc();
+    direct->Pack(pool, RecoverTaps(static_cast<const float*>(operands.weights)).data(),
+                 packed.get(), scratch.get());
+    operands.weights = packed.get();
+    direct->Run(pool, operands, scratch.get());
+  }
 
   // Calls visit(place, pixel) for a square of the input or the output; the pixel is -1 outside it.
   template <class Visit>
@@ -306,14 +356,14 @@ class Winograd final : public Contraction {
     }
   }
 
-  void Spread(int64_t index, const Operands& operands, float* points) const {
+  bool Spread(int64_t index, const Operands& operands, float* points) const {
     const float* pixels[kMaxPoints];
     ForEachPixel(index, /*of_input=*/true, [&](int place, int64_t pixel) {
       pixels[place] = pixel < 0
                           ? zeros_.data()
                           : static_cast<const float*>(operands.input) + pixel * c_.in_channels;
     });
-    HWY_DYNAMIC_DISPATCH(SpreadTile)(tile_, pixels, c_.in_channels, points, in_stride_);
+    return HWY_DYNAMIC_DISPATCH(SpreadTile)(tile_, pixels, c_.in_channels, points, in_stride_);
   }
 
   void Collect(int64_t index, const float* points, const Operands& operands) const {
@@ -345,7 +395,8 @@ std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool, const C
     return axis.taps == 3 && axis.stride == 1 && axis.dilation == 1;
   };
   if (!IsPlanarInference(c) || c.groups != 1 || !fits(c.window.axes[1]) ||
-      !fits(c.window.axes[2]) || std::min(c.in_channels, c.out_channels) < VectorLanes()) {
+      !fits(c.window.axes[2]) || std::min(c.in_channels, c.out_channels) < VectorLanes() ||
+      !Patches::Suit(c.window)) {
     return nullptr;
   }
   return std::make_unique<Winograd>(pool, c, tile);

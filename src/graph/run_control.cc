@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 std::string Resolve(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) return {};
   std::error_code error;
-  const fs::path resolved = fs::weakly_canonical(fs::absolute(path, error), error);
+  // Twice, because the first leaves links that follow a ".." after a missing folder.
+  const fs::path resolved =
+      fs::weakly_canonical(fs::weakly_canonical(fs::absolute(path, error), error), error);
   if (error || fs::is_symlink(resolved, error)) return {};
   std::string text = resolved.string();
   if (text.size() > 1 && text.ends_with('/')) text.pop_back();

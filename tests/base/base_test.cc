@@ -60,6 +60,7 @@ TEST(FileAccess, StaysInsideAllowedFoldersAndFedPaths) {
   std::ofstream(root + "/secret") << "text";
   fs::create_symlink(root + "/secret", root + "/model/link");
   fs::create_symlink(root + "/absent", root + "/saved.dangling");
+  fs::create_directory_symlink(root, root + "/model/up");
   const FilePolicy policy = {.readable_folders = {root + "/model"}};
   const Tensor fed = Tensor::Scalar(root + "/saved");
   RunControl control;
@@ -76,7 +77,7 @@ TEST(FileAccess, StaysInsideAllowedFoldersAndFedPaths) {
   EXPECT_FALSE(allows("/model/new", kWrite));
   EXPECT_FALSE(allows("/saved.dangling", kWrite));
   for (const char* path : {"/secret", "/model/../secret", "/model/link", "/model2/x",
-                           "/saved/../secret", "/model/none/../link"}) {
+                           "/saved/../secret", "/model/none/../link", "/model/none/../up/secret"}) {
     EXPECT_FALSE(allows(path, kRead)) << path;
   }
   fs::remove_all(root);

@@ -275,6 +275,21 @@ TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
   }
 }
 
+TEST_F(ContractionTest, WinogradConfinesInfinitiesToTheirWindows) {
+  const Convolution c = {SameWindow(9, 3, 1), 16, 80};
+  Floats weights = Numbers(9L * 16 * 80);
+  std::ranges::replace(weights, 0.0F, 0.5F);
+  for (int pixel = 0; pixel < 81; ++pixel) {
+    Floats input = Numbers(81L * 16), expected(81L * 80), output(expected.size());
+    input[pixel * 16 + pixel % 16] = pixel % 3 == 0 ? NAN : INFINITY;
+    Run(*PackedConvolution(pool_, c), {input.data(), weights.data(), expected.data()});
+    for (const int tile : {2, 4}) {
+      Run(*WinogradConvolution(pool_, c, tile), {input.data(), weights.data(), output.data()});
+      ASSERT_THAT(output, testing::Pointwise(testing::NanSensitiveFloatNear(1e-4), expected));
+    }
+  }
+}
+
 TEST_F(ContractionTest, ActivationsKeepNaN) {
   for (int activation = 0; activation <= static_cast<int>(Activation::kGeluTanh); ++activation) {
     const Convolution c = {SameWindow(8, 3, 1),
