@@ -10,10 +10,12 @@
 namespace {
 // Every tensor that owns memory is counted too, through its reference count.
 std::atomic<int64_t> allocations = 0;
+std::atomic<int64_t> allocated_bytes = 0;
 }  // namespace
 
 void* operator new(size_t bytes) {
   ++allocations;
+  allocated_bytes += static_cast<int64_t>(bytes);
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -56,6 +58,29 @@ TEST(WarmRun, AllocatesOnlyItsFetch) {
 }
 
 TEST(WarmRun, IsCountedWhenItDoesAllocate) { EXPECT_GT(AllocationsOfBlocks(100, false), 100); }
+
+TEST(Lists, GrowInALoopWithoutBeingCopied) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string count = g.Input(DType::kInt32);
+  const std::string any = g.Constant(Tensor::Scalar(-1));
+  const std::string empty =
+      g.Op("EmptyTensorList", {any, any},
+           {{"element_dtype", DType::kFloat32}, {"shape_type", DType::kInt32}});
+  const std::string list = g.Loop("TensorListPushBack", empty, x, count, DType::kVariant,
+                                  {{"element_dtype", DType::kFloat32}});
+  const Request request = {{x, count}, {g.Op("TensorListLength", {list})}};
+  const auto session = g.Open();
+  const auto bytes_for = [&](int32_t length) {
+    const int64_t before = allocated_bytes;
+    EXPECT_EQ(
+        session->Run(request, {{RandomTensor({8}), Tensor::Scalar(length)}})[0].scalar<int32_t>(),
+        length);
+    return allocated_bytes - before;
+  };
+  bytes_for(1);
+  EXPECT_LT(bytes_for(4096), 5 * bytes_for(1024));
+}
 
 TEST(WarmRun, OfALoopAllocatesNothingPerIteration) {
   GraphBuilder g;

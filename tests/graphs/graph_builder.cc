@@ -36,30 +36,31 @@ std::string GraphBuilder::Assign(const std::string& variable, const std::string&
 }
 
 std::string GraphBuilder::Loop(const std::string& op, const std::string& value,
-                               const std::string& operand, const std::string& count) {
+                               const std::string& operand, const std::string& count, DType dtype,
+                               const Attrs& attrs) {
   const std::string frame = "loop" + std::to_string(source().nodes.size());
-  const auto enter = [&](const std::string& input, DType dtype, bool constant) {
-    return Op("Enter", {input}, {{"T", dtype}, {"frame_name", frame}, {"is_constant", constant}});
+  const auto enter = [&](const std::string& input, DType type, bool constant) {
+    return Op("Enter", {input}, {{"T", type}, {"frame_name", frame}, {"is_constant", constant}});
   };
-  const auto merge = [&](const std::string& input, DType dtype, const std::string& next) {
-    return Op("Merge", {enter(input, dtype, false), next}, {{"T", dtype}, {"N", 2}});
+  const auto merge = [&](const std::string& input, DType type, const std::string& next) {
+    return Op("Merge", {enter(input, type, false), next}, {{"T", type}, {"N", 2}});
   };
   const Attrs ints = {{"T", DType::kInt32}};
   const std::string index = merge(Constant(Tensor::Scalar(0)), DType::kInt32, frame + "/i");
-  const std::string carried = merge(value, DType::kFloat32, frame + "/x");
+  const std::string carried = merge(value, dtype, frame + "/x");
   const std::string going =
       Op("LoopCond", {Op("Less", {index, enter(count, DType::kInt32, true)}, ints)});
   const std::string one = enter(Constant(Tensor::Scalar(1)), DType::kInt32, true);
-  const std::string switched = Op("Switch", {carried, going});
+  const std::string switched = Op("Switch", {carried, going}, {{"T", dtype}});
   source().nodes.Add({frame + "/i",
                       "NextIteration",
                       {Op("AddV2", {Op("Switch", {index, going}, ints) + ":1", one}, ints)},
                       ints});
   source().nodes.Add({frame + "/x",
                       "NextIteration",
-                      {Op(op, {switched + ":1", enter(operand, DType::kFloat32, true)})},
-                      {{"T", DType::kFloat32}}});
-  return Op("Exit", {switched});
+                      {Op(op, {switched + ":1", enter(operand, DType::kFloat32, true)}, attrs)},
+                      {{"T", dtype}}});
+  return Op("Exit", {switched}, {{"T", dtype}});
 }
 
 std::unique_ptr<Session> GraphBuilder::Open(int threads, bool optimize) const {

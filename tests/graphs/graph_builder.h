@@ -20,7 +20,8 @@ class GraphBuilder {
   std::string Assign(const std::string& variable, const std::string& value);
   // A v1 loop that applies `op` to `value` and `operand`, `count` (an int32) times.
   std::string Loop(const std::string& op, const std::string& value, const std::string& operand,
-                   const std::string& count);
+                   const std::string& count, DType dtype = DType::kFloat32,
+                   const Attrs& attrs = {});
 
   SourceGraph& source() { return graph_->source; }
   std::unique_ptr<Session> Open(int threads = 1, bool optimize = true) const;
