@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <cstdio>
 #include <map>
 
@@ -47,9 +48,9 @@ std::string BiggestHolders(const std::vector<HeldBlock>& blocks) {
 std::string FormatBytes(size_t bytes) {
   static constexpr std::array kUnits = {" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
   size_t unit = 0;
-  auto value = static_cast<double>(bytes);
-  for (; value >= 1024; value /= 1024) ++unit;
-  return absl::StrCat(static_cast<int>(value * 100 + 0.5) / 100.0, kUnits[unit]);
+  for (size_t rest = bytes; rest >= 1024; rest /= 1024) ++unit;
+  const double value = std::ldexp(static_cast<double>(bytes), -10 * static_cast<int>(unit));
+  return absl::StrCat(std::round(value * 100) / 100, kUnits[unit]);
 }
 
 std::string DescribeExhaustion(size_t asked, const AllocatorStats& stats,

@@ -46,7 +46,7 @@ TEST(Pool, RoundsAlignsAndDetectsBadFrees) {
   void* block = pool.Allocate(65);
   pool.Deallocate(block);
   pool.Deallocate(block);
-  pool.Deallocate(&block);
+  pool.Deallocate(&pool);
   EXPECT_EQ(Faults::messages.size(), 2);
   EXPECT_EQ(pool.Allocate(128), block);
   EXPECT_EQ(pool.Allocate(SIZE_MAX), nullptr);
@@ -71,7 +71,7 @@ TEST(Pool, RandomOperationsAgreeWithAModel) {
   {
     PoolAllocator pool(std::make_unique<UntouchableMemory>(std::vector{Watch(regions)}),
                        {.capacity = 5});
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): tests repeat.
     // `kept` has the newest first.
     std::vector<MemoryRegion> live;
     std::vector<MemoryRegion> kept;
