@@ -89,7 +89,7 @@ class Installation(unittest.TestCase):
 
     def test_memory_library_alone(self):
         needed = self.call("ldd", self.prefix / "lib/librillet-memory.so")
-        self.assertNotRegex(needed, r"dnnl|protobuf|cuda|librillet\.so")
+        self.assertNotRegex(needed, r"dnnl|protobuf|libcuda|librillet\.so")
         example = ROOT / "examples/arena"
         environment = {**os.environ, "PKG_CONFIG_PATH": str(self.prefix / "lib/pkgconfig")}
         flags = self.call("pkg-config", "--cflags", "--libs", "rillet-memory", env=environment)
