@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
@@ -94,9 +95,24 @@ CsvReader FindHeader(std::string_view text, Cells& header) {
        "no line names the columns; expected the header id,lower,upper,size");
 }
 
+// Takes 1.024e+03, but not 1.02e+03: a number whose last digits are not shown may be rounded.
+std::optional<int64_t> ExactScientific(std::string_view text) {
+  const size_t e = text.find_first_of("eE");
+  size_t exponent = 0;
+  if (e == text.npos || e < 2 || text[1] != '.' ||
+      !absl::SimpleAtoi(text.substr(e + 1), &exponent) || exponent > e - 2 ||
+      text.find_first_not_of('0', 2 + exponent) != e) {
+    return std::nullopt;
+  }
+  int64_t value = 0;
+  const std::string digits = absl::StrCat(text.substr(0, 1), text.substr(2, exponent));
+  return absl::SimpleAtoi(digits, &value) ? std::optional(value) : std::nullopt;
+}
+
 // Takes 1024, 1024.0, 1 024 and 1,048,576. One mark before three digits might be a decimal point,
 // unless it is a comma in a file that commas separate.
 int64_t WholeNumber(std::string_view cell, std::string_view column, char separator) {
+  if (const auto value = ExactScientific(cell)) return *value;
   std::string_view text = cell;
   const size_t point = text.find_last_of(".,");
   if (point != text.npos && text.size() - point != 4 && text.find(text[point]) == point &&
@@ -137,6 +153,13 @@ BufferLife ReadBuffer(const Cells& header, Cells& cells, char separator) {
   return life;
 }
 
+// A spreadsheet's total would otherwise pass for one more buffer.
+void RefuseTotal(std::string_view id, int64_t size, uint64_t sizes_above) {
+  const std::string name = absl::AsciiStrToLower(id);
+  Require(size != sizes_above || name.find("total") == name.npos, "row '", Excerpt(id),
+          "' looks like a total of the rows above; remove it, or give the buffer another id");
+}
+
 }  // namespace
 
 BufferTable ReadBufferTable(std::string_view text) {
@@ -158,12 +181,17 @@ BufferTable ReadBufferTable(std::string_view text) {
     }
   };
   keep(header);
+  const size_t id = std::ranges::find(header, "id") - header.begin();
+  uint64_t sizes = 0;
   for (Cells cells; reader.Next(cells);) {
     try {
       Require(!reader.unclosed(), "a quotation mark is never closed");
       if (cells.empty() || (cells.size() == 1 && cells[0].starts_with('#'))) continue;
       if (NormalizeHeader(cells) && cells == header) continue;
-      table.buffers.push_back(ReadBuffer(header, cells, reader.separator()));
+      const BufferLife buffer = ReadBuffer(header, cells, reader.separator());
+      if (sizes > 0) RefuseTotal(cells[id], buffer.size, sizes);
+      sizes += buffer.size;
+      table.buffers.push_back(buffer);
       keep(cells);
     } catch (const Error&) {
       RethrowWithContext(absl::StrCat("line ", reader.line()));

@@ -40,6 +40,7 @@ class Pack(unittest.TestCase):
             CLEAN.replace(",", "\t").replace("2048", "2\u00a0048"),
             CLEAN.replace(",", " , ").replace("lower", "Lower").replace("1024", "1024.0"),
             CLEAN.replace("\n", ",,\n,,,,,\n").replace("2048", '"2,048"') + "# the end\n",
+            CLEAN.replace("2048", "2.048000e+03").replace("a,0", "a,0.000000e+00"),
             expected,
         ]:
             self.assertEqual(pack(text).stdout, expected, text)
@@ -54,6 +55,7 @@ class Pack(unittest.TestCase):
             (CLEAN.replace("2048", "2.048"), "line 3: size is '2.048', which may be a fraction"),
             (CLEAN.replace("2048", "2,048"), "line 3: there are 5 values for 4 columns"),
             (CLEAN.replace("2048", "2.05E+03"), "line 3: size is '2.05E+03'"),
+            (CLEAN + "Total,3,9,1051648\n", "line 5: row 'Total' looks like a total"),
             (CLEAN.replace("2048", "-1"), "line 3: size is -1"),
             (CLEAN.replace("b,1", "b,9"), "line 3: lower (9) is above upper (3)"),
             (CLEAN.replace("b,", '"b,'), "line 3: a quotation mark is never closed"),
@@ -63,6 +65,18 @@ class Pack(unittest.TestCase):
             self.assertEqual((done.returncode, done.stdout), (1, ""))
             self.assertIn(cause, done.stderr)
         self.assertIn("UTF-16", pack(CLEAN, "utf-16").stderr)
+
+
+class LoadOptions(unittest.TestCase):
+    def test_memory_limit_and_node(self):
+        digits = Path(__file__).resolve().parents[2] / "examples/digits"
+        run = ["run", digits / "model", "--input", digits / "sample.json"]
+        expected = rillet(*run).stdout
+        self.assertIn("float32", expected)
+        self.assertEqual(rillet(*run, "--memory-limit", "1MB", "--numa-node", "0").stdout, expected)
+        self.assertEqual(rillet(*run, env={"RILLET_MEMORY_DEBUG": "all"}).stdout, expected)
+        self.assertIn("of a limit of 16 B", rillet(*run, "--memory-limit", "16").stderr)
+        self.assertIn("no NUMA node 999", rillet(*run, "--numa-node", "999").stderr)
 
 
 class Devices(unittest.TestCase):
