@@ -179,12 +179,12 @@ def effects_before_a_branch_run_though_it_is_not_taken(t):
             s.initialize()
             s.run(result, {p: False})
             s.run(count)
-    t.graph(
-        lambda x, p: tf.cond(p, lambda y=tf.debugging.check_numerics(x, ""): y, lambda: 0.0),
-        np.float32("nan"),
-        False,
-        v1_control_flow=True,
-    )
+
+    def checked(x, p):
+        y = tf.debugging.check_numerics(x, "")
+        return tf.cond(p, lambda: y, lambda: 0.0)
+
+    t.graph(checked, np.float32("nan"), False, v1_control_flow=True)
 
 
 @cases
