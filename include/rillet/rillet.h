@@ -22,6 +22,8 @@
 
 namespace rillet {
 
+struct StepProfile;
+
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 struct LoadOptions {
@@ -51,6 +53,8 @@ struct RunOptions {
   std::chrono::milliseconds timeout{0};
   // Another thread may set it to stop the run.
   const std::atomic<bool>* cancelled = nullptr;
+  // For the `rillet profile` command; the type is not public.
+  StepProfile* profile = nullptr;
 };
 
 // A loaded model, with its variables. Copies share it. Many threads may call it at once, and it

@@ -1,3 +1,5 @@
+#include "cli/bench.h"
+
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -6,7 +8,6 @@
 
 #include "absl/strings/str_format.h"
 #include "base/error.h"
-#include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/json.h"
 #include "cli/text.h"
@@ -36,16 +37,6 @@ Tensor MakeUp(const TensorSpec& spec) {
   return BuildTensor(spec.dtype, shape, [&](int64_t) { return uniform(generator); });
 }
 
-NamedTensors BenchInputs(const Model& model, const RunArguments& run) {
-  if (!run.inputs.empty()) return ReadInputs(model, run);
-  NamedTensors inputs;
-  const Result<Signature> signature = model.FindSignature(run.options.signature);
-  // Without a signature, the run itself says what is wrong, if anything is.
-  if (!signature) return inputs;
-  for (const TensorSpec& spec : signature->inputs) inputs.emplace(spec.key, MakeUp(spec));
-  return inputs;
-}
-
 // getrusage() would include what the parent held before it started this process.
 int64_t PeakResidentBytes() {
   std::ifstream status("/proc/self/status");
@@ -56,18 +47,40 @@ int64_t PeakResidentBytes() {
   return kibibytes * 1024;
 }
 
-std::string ShowDuration(double seconds) {
-  if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
-  if (seconds >= 1e-3) return absl::StrFormat("%.2f ms", seconds * 1e3);
-  return absl::StrFormat("%.2f us", seconds * 1e6);
-}
-
 // The smallest of the sorted values that `share` of them do not exceed.
 double Quantile(const std::vector<float>& sorted, double share) {
   return sorted[static_cast<size_t>(std::ceil(share * static_cast<double>(sorted.size()))) - 1];
 }
 
 }  // namespace
+
+NamedTensors BenchInputs(const Model& model, const RunArguments& run) {
+  if (!run.inputs.empty()) return ReadInputs(model, run);
+  NamedTensors inputs;
+  const Result<Signature> signature = model.FindSignature(run.options.signature);
+  // Without a signature, the run itself says what is wrong, if anything is.
+  if (!signature) return inputs;
+  for (const TensorSpec& spec : signature->inputs) inputs.emplace(spec.key, MakeUp(spec));
+  return inputs;
+}
+
+void Repeat(const BenchArguments& bench, const std::function<void()>& run) {
+  // The cap keeps the samples of a tiny model out of its peak memory.
+  constexpr int kMaxTimedRuns = 100'000;
+  const Clock::time_point start = Clock::now();
+  int count = 0;
+  do {
+    run();
+    ++count;
+  } while (bench.runs > 0 ? count < bench.runs
+                          : count < kMaxTimedRuns && SecondsSince(start) < bench.seconds);
+}
+
+std::string ShowDuration(double seconds) {
+  if (seconds >= 1) return absl::StrFormat("%.2f s", seconds);
+  if (seconds >= 1e-3) return absl::StrFormat("%.2f ms", seconds * 1e3);
+  return absl::StrFormat("%.2f us", seconds * 1e6);
+}
 
 void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench) {
   const Clock::time_point load_start = Clock::now();
@@ -82,14 +95,8 @@ void Bench(const ModelArguments& model, const RunArguments& run, const BenchArgu
   };
   const double first = time_run();
 
-  // The cap keeps the samples of a tiny model out of its peak memory.
-  constexpr size_t kMaxTimedRuns = 100'000;
   std::vector<float> times;
-  const Clock::time_point start = Clock::now();
-  do {
-    times.push_back(static_cast<float>(time_run()));
-  } while (bench.runs > 0 ? std::ssize(times) < bench.runs
-                          : times.size() < kMaxTimedRuns && SecondsSince(start) < bench.seconds);
+  Repeat(bench, [&] { times.push_back(static_cast<float>(time_run())); });
   std::ranges::sort(times);
   const double median = Quantile(times, 0.5);
   const double p99 = Quantile(times, 0.99);

@@ -28,6 +28,12 @@ struct BenchArguments {
   int runs = 0;
 };
 
+// Where to write; empty for nowhere.
+struct ProfileArguments {
+  std::string trace;
+  std::string html;
+};
+
 struct DevicesArguments {
   bool numa = false;
   // All as typed. `cards` and `virtual_mib` have an entry for each card.
@@ -43,6 +49,8 @@ Model Start(const ModelArguments& model, const RunArguments& run);
 void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder);
 void Inspect(const ModelArguments& model);
 void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench);
+void ProfileSteps(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench,
+                  const ProfileArguments& files);
 void Pack(const std::string& path, double seconds);
 void Devices(const DevicesArguments& arguments);
 

@@ -69,6 +69,15 @@ void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) 
               "Let the model's file ops write here");
 }
 
+void AddBenchOptions(CLI::App& command, BenchArguments& bench) {
+  command.add_option("--seconds", bench.seconds, "How long to keep running; default: 2")
+      ->check(CLI::Range(0.0, 1e6))
+      ->option_text("S");
+  command.add_option("--runs", bench.runs, "How many runs to time, in place of --seconds")
+      ->check(CLI::Range(1, 100'000'000))
+      ->option_text("N");
+}
+
 void AddDevicesOptions(CLI::App& command, DevicesArguments& devices) {
   command.add_flag("--numa", devices.numa, "One CPU device for each NUMA node");
   AddRepeated(command, "--assume-gpu", devices.cards, "MIB[@NODE]",
@@ -123,13 +132,19 @@ int Main(int count, char** arguments) {
   command = app.add_subcommand("bench", "Measure a model's load time, latency and memory");
   AddModelOptions(*command, model);
   AddRunOptions(*command, model, run);
-  command->add_option("--seconds", bench.seconds, "How long to keep running; default: 2")
-      ->check(CLI::Range(0.0, 1e6))
-      ->option_text("S");
-  command->add_option("--runs", bench.runs, "How many runs to time, in place of --seconds")
-      ->check(CLI::Range(1, 100'000'000))
-      ->option_text("N");
+  AddBenchOptions(*command, bench);
   command->callback([&] { Bench(model, run, bench); });
+
+  ProfileArguments profile;
+  command = app.add_subcommand("profile", "Show where a model's time goes, step by step");
+  AddModelOptions(*command, model);
+  AddRunOptions(*command, model, run);
+  AddBenchOptions(*command, bench);
+  command->add_option("--trace", profile.trace, "Write a trace of one run, for Perfetto")
+      ->option_text("FILE");
+  command->add_option("--html", profile.html, "Write a page with the times and the arena")
+      ->option_text("FILE");
+  command->callback([&] { ProfileSteps(model, run, bench, profile); });
 
   std::string table;
   double seconds = 1;

@@ -29,9 +29,14 @@ Frame::Frame(const Plan& plan)
 }
 
 void Frame::Run(RunControl& control) {
+  if (control.profile != nullptr) return RunProfiled(control);
+  RunSteps(plan_.steps_, control);
+}
+
+void Frame::RunSteps(std::span<const Step> steps, RunControl& control) {
   context_.control_ = &control;
   const bool interruptible = control.interruptible();
-  for (const Step& step : plan_.steps_) {
+  for (const Step& step : steps) {
     try {
       if (interruptible) control.CheckInterrupt();
       context_.wiring_ = &step.wiring;

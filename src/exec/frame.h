@@ -43,6 +43,9 @@ class Frame {
     Prepared prepared;
   };
 
+  void RunSteps(std::span<const Step> steps, RunControl& control);
+  // In profile.cc.
+  void RunProfiled(const RunControl& control);
   void RunInFull(const Step& step);
   void RunLive(const Step& step);
   const Prepared& PrepareDeferred(const Step& step);

@@ -197,6 +197,7 @@ class Planner {
     }
     const OffsetPlan plan = PlanOffsets(layout.buffers);
     for (size_t i = 0; i < packed.size(); ++i) packed[i]->offset = plan.offsets[i];
+    layout.offsets = plan.offsets;
     layout.bytes = plan.height;
     return layout;
   }

@@ -10,6 +10,7 @@ namespace rillet {
 
 struct Layout {
   std::vector<BufferLife> buffers;
+  std::vector<int64_t> offsets;
   int64_t bytes = 0;
 };
 

@@ -35,6 +35,7 @@ class PlanBuilder {
     if (use_arena) {
       Layout layout = LayOut(steps_, slots_, results, calling.inspected_results);
       plan_.buffers_ = std::move(layout.buffers);
+      plan_.offsets_ = std::move(layout.offsets);
       plan_.arena_bytes_ = layout.bytes;
     } else {
       // Only the arena has room for a prepared step's scratch.

@@ -103,6 +103,7 @@ class Plan {
   const std::vector<Step>& steps() const { return steps_; }
   // What the arena was laid out from.
   const std::vector<BufferLife>& buffers() const { return buffers_; }
+  const std::vector<int64_t>& offsets() const { return offsets_; }
 
  private:
   friend class Frame;
@@ -122,6 +123,7 @@ class Plan {
   // The slots that can hold a tensor when a run has ended well.
   std::vector<int> leftovers_;
   std::vector<BufferLife> buffers_;
+  std::vector<int64_t> offsets_;
   int64_t arena_bytes_ = 0;
   int num_caches_ = 0;
 

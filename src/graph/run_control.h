@@ -10,6 +10,8 @@
 
 namespace rillet {
 
+struct StepProfile;
+
 // Where a model's file ops may go, besides paths that the caller feeds.
 struct FilePolicy {
   std::vector<std::string> readable_folders;
@@ -39,6 +41,8 @@ class RunControl {
   const std::atomic<bool>* cancelled = nullptr;
   const FilePolicy* files = nullptr;
   std::span<const Tensor> feeds;
+  // If set, steps are timed and recorded there.
+  StepProfile* profile = nullptr;
 
  private:
   void Poll() const;

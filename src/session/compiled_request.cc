@@ -35,6 +35,7 @@ void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetch
   if (limits.timeout.count() > 0)
     control.deadline = RunControl::Clock::now() + std::min(limits.timeout, kLongestTimeout);
   control.cancelled = limits.cancelled;
+  control.profile = limits.profile;
   control.files = &core_.options.files;
   control.feeds = feeds;
   Run(feeds, fetches, control);

@@ -107,7 +107,8 @@ struct Model::State {
       request.fetches.push_back(spec == nullptr ? name : spec->tensor);
     }
 
-    std::vector<Tensor> values = session->Run(request, feeds, {options.timeout, options.cancelled});
+    std::vector<Tensor> values =
+        session->Run(request, feeds, {options.timeout, options.cancelled, options.profile});
     NamedTensors outputs;
     for (size_t index = 0; index < values.size(); ++index) {
       outputs.emplace(whole ? signature.outputs[index].key : options.fetches[index],

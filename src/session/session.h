@@ -36,6 +36,7 @@ struct RunLimits {
   // Zero means none.
   std::chrono::milliseconds timeout{0};
   const std::atomic<bool>* cancelled = nullptr;
+  StepProfile* profile = nullptr;
 };
 
 // One request, ready to run on feeds of any shape. Keeping one saves looking the request up again.

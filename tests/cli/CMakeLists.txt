@@ -6,3 +6,6 @@ set_tests_properties(cli PROPERTIES ENVIRONMENT RILLET=$<TARGET_FILE:rillet_cli>
 add_test(NAME memory_commands
          COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/memory_commands_test.py)
 set_tests_properties(memory_commands PROPERTIES ENVIRONMENT RILLET=$<TARGET_FILE:rillet_cli>)
+
+add_test(NAME profile COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/profile_test.py)
+set_tests_properties(profile PROPERTIES ENVIRONMENT RILLET=$<TARGET_FILE:rillet_cli>)

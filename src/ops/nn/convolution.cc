@@ -47,6 +47,9 @@ struct Geometry {
         {sliding.Window(input, taps), input.back(), output.back(), groups, result, epilogue});
   }
 
+  // The products in each element of the output. The gradients need as many in all.
+  int64_t terms() const { return taps.elements() * (input.back() / groups); }
+
   void RequireGradient(const Shape& gradient) const {
     MergeShapes(gradient, sliding.format().FromLast(output),
                 "the shapes of out_backprop and of the convolution's output");
@@ -64,14 +67,15 @@ Kernel ImageKernel(PrepareContext& c, const Geometry& geometry, Result result,
   const ImageFormat& format = geometry.sliding.format();
   const DType dtype = c.output_dtype(0);
   ScratchPlan scratch(c);
-  return [source = forward ? 0 : 2,
-          from = format.Input(scratch, dtype, forward ? geometry.input : geometry.output),
-          to = format.Output(scratch, dtype, forward ? geometry.output : geometry.input),
-          sum = WeightedSum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.constant(1),
-                            fusion)](RunContext& r) {
+  const int source = forward ? 0 : 2;
+  const auto from = format.Input(scratch, dtype, forward ? geometry.input : geometry.output);
+  const auto to = format.Output(scratch, dtype, forward ? geometry.output : geometry.input);
+  const WeightedSum sum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.constant(1),
+                        fusion);
+  return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, from.Read(r, r.in(source)), r.in(1), to.Target(r, r.out(0)));
     to.Write(r, r.out(0));
-  };
+  });
 }
 
 Kernel Forward(PrepareContext& c, Family family, FusionReader read_fusion) {
@@ -148,12 +152,12 @@ Kernel FilterGradient(PrepareContext& c, Family family, Sized sized) {
   if (c.shapes_only()) return {};
   const ImageFormat& format = geometry.sliding.format();
   ScratchPlan scratch(c);
-  return [input = format.Input(scratch, c.dtype(0), geometry.input),
-          gradient = format.Input(scratch, c.dtype(0), geometry.output),
-          sum = WeightedSum(c, scratch, geometry.Make(c, Result::kFilterGradient), nullptr)](
-             RunContext& r) {
+  const auto input = format.Input(scratch, c.dtype(0), geometry.input);
+  const auto gradient = format.Input(scratch, c.dtype(0), geometry.output);
+  const WeightedSum sum(c, scratch, geometry.Make(c, Result::kFilterGradient), nullptr);
+  return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, input.Read(r, r.in(0)), gradient.Read(r, r.in(2)), r.out(0));
-  };
+  });
 }
 
 template <Family kFamily, Sized kSized = Sized::kByVector>

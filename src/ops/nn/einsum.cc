@@ -248,11 +248,11 @@ Kernel BinaryKernel(PrepareContext& c, const Equation& equation, Layout output) 
   const int b_input = swapped ? 0 : 1;
   const Tensor* constant = from_b.copies() ? nullptr : c.constant(b_input);
   product.reuses_b = constant != nullptr;
-  return [=, sum = WeightedSum(c, scratch, cpu::MakeProduct(c.pool(), dtype, product), constant)](
-             RunContext& r) {
+  const WeightedSum sum(c, scratch, cpu::MakeProduct(c.pool(), dtype, product), constant);
+  return sum.Describe(*c.outputs()[0].fact.shape, product.k, [=](RunContext& r) {
     sum.Run(r, from_a.Read(r, 1 - b_input), from_b.Read(r, b_input), to.Target(r, r.out(0)));
     to.Write(r, r.out(0));
-  };
+  });
 }
 
 Kernel PrepareEinsum(PrepareContext& c) {

@@ -63,11 +63,12 @@ Kernel ProductKernel(PrepareContext& c, cpu::Product product, const Fusion& fusi
   product.reuses_b = constant != nullptr;
   product.epilogue = fusion.epilogue();
   ScratchPlan scratch(c);
-  return [a = Widened(c, scratch, 0), b = Widened(c, scratch, 1),
-          sum = WeightedSum(c, scratch, cpu::MakeProduct(c.pool(), c.output_dtype(0), product),
-                            constant, fusion)](RunContext& r) {
-    sum.Run(r, a.Read(r), b.Read(r), r.out(0));
-  };
+  const Widened a(c, scratch, 0);
+  const Widened b(c, scratch, 1);
+  const WeightedSum sum(c, scratch, cpu::MakeProduct(c.pool(), c.output_dtype(0), product),
+                        constant, fusion);
+  return sum.Describe(*c.outputs()[0].fact.shape, product.k,
+                      [=](RunContext& r) { sum.Run(r, a.Read(r), b.Read(r), r.out(0)); });
 }
 
 Kernel PrepareMatMul(PrepareContext& c) { return ProductKernel(c, MatrixProduct(c)); }

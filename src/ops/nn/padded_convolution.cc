@@ -97,11 +97,13 @@ Kernel PreparePaddedConvolution(PrepareContext& c) {
   const size_t padded_at = scratch.Add(c.dtype(0), padded);
   const cpu::Convolution convolution = {sliding.Window(padded, filter.Slice(0, 2)), padded[3],
                                         filter[3]};
-  return [=, sum = WeightedSum(c, scratch, cpu::MakeConvolution(c.pool(), c.dtype(0), convolution),
-                               c.constant(filter_input))](RunContext& r) {
-    sample(padded, axes[0], axes[1], r.in(0), r.scratch() + padded_at);
-    sum.Run(r, r.scratch() + padded_at, r.in(filter_input), r.out(0));
-  };
+  const WeightedSum sum(c, scratch, cpu::MakeConvolution(c.pool(), c.dtype(0), convolution),
+                        c.constant(filter_input));
+  return sum.Describe(*c.outputs()[0].fact.shape, filter.Slice(0, 3).elements(),
+                      [=](RunContext& r) {
+                        sample(padded, axes[0], axes[1], r.in(0), r.scratch() + padded_at);
+                        sum.Run(r, r.scratch() + padded_at, r.in(filter_input), r.out(0));
+                      });
 }
 
 const OpRegistration kOps = {

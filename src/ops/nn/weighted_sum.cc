@@ -3,6 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "base/error.h"
 #include "cpu/batch_norm.h"
+#include "graph/described_kernel.h"
 #include "graph/resources.h"
 
 namespace rillet {
@@ -148,6 +149,11 @@ const void* WeightedSum::ArrangeWeights(RunContext& r, const void* weights) cons
   if (!packs_) return weights;
   contraction_->Pack(r.pool(), weights, r.scratch() + packed_at_, r.scratch() + work_at_);
   return r.scratch() + packed_at_;
+}
+
+Kernel WeightedSum::Describe(const Shape& sums, int64_t terms, Kernel kernel) const {
+  const double multiply_adds = static_cast<double>(sums.elements()) * static_cast<double>(terms);
+  return DescribedKernel{contraction_->implementation(), multiply_adds, std::move(kernel)};
 }
 
 void WeightedSum::Run(RunContext& r, const void* input, const void* weights, void* output) const {

@@ -51,6 +51,9 @@ class WeightedSum {
               const Fusion& fusion = {});
 
   void Run(RunContext& r, const void* input, const void* weights, void* output) const;
+  // `kernel`, which runs this sum, as the profiler should show it. The sum has `terms` products
+  // for each element of `sums`.
+  Kernel Describe(const Shape& sums, int64_t terms, Kernel kernel) const;
 
  private:
   void ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale);

@@ -1,0 +1,91 @@
+#include "exec/profile.h"
+
+#include <algorithm>
+
+#include "exec/frame.h"
+#include "graph/described_kernel.h"
+#include "graph/op.h"
+#include "graph/run_control.h"
+
+namespace rillet {
+namespace {
+
+StepProfile& Child(StepProfile& parent, const Node& node) {
+  const auto found = parent.index.find({node.id, node.op, node.name});
+  if (found != parent.index.end()) return *found->second;
+  StepProfile& child = parent.children.emplace_back(parent.profile, node.name);
+  child.op = node.op->name;
+  parent.index[{node.id, node.op, child.name}] = &child;
+  return child;
+}
+
+std::vector<Profile::Buffer> Buffers(const Plan& plan) {
+  std::vector<Profile::Buffer> buffers;
+  buffers.reserve(plan.buffers().size());
+  for (const BufferLife& life : plan.buffers())
+    buffers.emplace_back(life, plan.offsets()[buffers.size()], plan.steps()[life.lower].node->name);
+  return buffers;
+}
+
+}  // namespace
+
+void Frame::RunProfiled(const RunControl& control) {
+  using Clock = Profile::Clock;
+  StepProfile& parent = *control.profile;
+  Profile& profile = *parent.profile;
+  const bool outermost = &parent == &profile.root_;
+  if (outermost) {
+    profile.calls_.clear();
+    profile.dropped_calls_ = 0;
+    profile.buffers_ = Buffers(plan_);
+    profile.start_ = Clock::now();
+  }
+  const auto bytes_in = [&](int slot) {
+    const Tensor& value = slots_[slot];
+    const bool counts = !dead_[slot] && value.valid() && IsPlain(value.dtype());
+    return counts ? static_cast<double>(value.bytes()) : 0;
+  };
+
+  RunControl inner = control;
+  for (const Step& step : plan_.steps_) {
+    if (std::ranges::any_of(step.dead_if, [&](int slot) { return dead_[slot]; })) {
+      RunSteps({&step, 1}, inner);
+      continue;
+    }
+    std::unique_lock lock(profile.mutex_);
+    StepProfile& totals = Child(parent, *step.node);
+    lock.unlock();
+    inner.profile = &totals;
+    // The step may release its inputs.
+    double bytes = 0;
+    for (const Wiring::Input& input : step.inputs) bytes += bytes_in(input.slot);
+
+    const Clock::time_point start = Clock::now();
+    RunSteps({&step, 1}, inner);
+    const Clock::duration time = Clock::now() - start;
+
+    for (int i = 0; i < step.wiring.num_outputs; ++i)
+      bytes += bytes_in(step.wiring.first_output + i);
+    const Kernel& kernel = (step.deferred ? caches_[step.cache].prepared : step.prepared).kernel;
+    lock.lock();
+    ++totals.calls;
+    totals.time += time;
+    if (kernel) totals.bytes += bytes;
+    if (const auto* described = kernel.target<DescribedKernel>()) {
+      totals.kernel = described->implementation;
+      totals.multiply_adds += described->multiply_adds;
+    }
+    if (outermost || profile.calls_.size() < Profile::kMaxCalls) {
+      profile.calls_.emplace_back(&totals, std::this_thread::get_id(), start - profile.start_,
+                                  time);
+    } else {
+      ++profile.dropped_calls_;
+    }
+  }
+  if (outermost) {
+    ++parent.calls;
+    parent.time += Clock::now() - profile.start_;
+  }
+}
+
+}  // namespace rillet
