@@ -40,11 +40,11 @@ class Caller(NamedTuple):
     outputs: Callable[[], Sequence[Any]]
 
 
-def _strings(content: bytes) -> list[str]:
+def _strings(content: bytes) -> list[bytes]:
     strings, start = [], 0
     while start < len(content):
         end = start + 8 + int.from_bytes(content[start : start + 8], "little")
-        strings.append(content[start + 8 : end].decode())
+        strings.append(content[start + 8 : end])
         start = end
     return strings
 
@@ -118,9 +118,10 @@ def _onnxruntime(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[
     outputs = [fetch.among(known) for fetch in fetches]
 
     def caller() -> Caller:
-        if any(array.dtype.kind == "U" for array in inputs.values()):
+        if all(array.dtype.kind == "S" for array in inputs.values()):
             # Strings cannot be bound.
-            run = functools.partial(session.run, outputs, inputs)
+            texts = {name: np.char.decode(array) for name, array in inputs.items()}
+            run = functools.partial(session.run, outputs, texts)
             return Caller(run, run)
         binding = session.io_binding()
         for name, array in inputs.items():

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from tools.dev.bench_case import Case
-from tools.dev.environment import CACHE, ORACLE
+from tools.dev.environment import CACHE, ORACLE, ROOT
 
 # Delete it to move to newer releases.
 FOLDER = CACHE / f"peers-{ORACLE.prefix.name}"
@@ -20,12 +20,6 @@ VARIABLES = {
     # NumPy's idle threads would compete with the peer's.
     "OPENBLAS_NUM_THREADS": "1",
 }
-# The names of each input's free dimensions, which ONNX Runtime needs before it loads the model.
-_PRINT_FREE_DIMS = """
-import json, sys, onnx
-inputs = onnx.load(sys.argv[1]).graph.input
-print(json.dumps({i.name: [d.dim_param for d in i.type.tensor_type.shape.dim] for i in inputs}))
-"""
 
 
 @functools.cache
@@ -64,7 +58,8 @@ def onnx_model(case: Case) -> Path:
         log.write_bytes(result.stderr)
     dims = path.with_suffix(".json")
     if path.exists() and not dims.exists():
-        dims.write_bytes(subprocess.check_output([python(), "-c", _PRINT_FREE_DIMS, path]))
+        script = ROOT / "bench/models/finish_onnx.py"
+        dims.write_bytes(subprocess.check_output([python(), script, path]))
     return path
 
 
