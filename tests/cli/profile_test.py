@@ -106,15 +106,15 @@ class Profile(Case):
             self.assertEqual({"yes", "no"} & set(steps), {taken})
 
     def test_sees_inside_loops_that_may_run_side_by_side(self):
-        graph = placeholder("x", 1, 64) + loop("a", 500, 64) + loop("b", 400, 64)
-        request = ["--fetch=a/out", "--fetch=b/out", f"--input=x={[[1] * 64]}"]
+        graph = placeholder("x", 1, 256) + loop("a", 500, 256) + loop("b", 400, 256)
+        request = ["--fetch=a/out", "--fetch=b/out", f"--input=x={[[1] * 256]}"]
         steps = self.steps(graph, *request, "--threads", "2", "--trace", "t.json")
         events = self.events()
         loops = [event for event in events if event["cat"] == "Loop"]
         for name, passes in [("a/y/step", 500), ("b/y/step", 400)]:
             self.assertGreater(steps[name]["depth"], 0)
             self.assertEqual(steps[name]["calls"], passes)
-            self.assertEqual(steps[name]["multiply_adds"], passes * 64 * 64)
+            self.assertEqual(steps[name]["multiply_adds"], passes * 256 * 256)
             calls = [event for event in events if event["name"] == name]
             self.assertEqual(len(calls), passes)
             around = [
