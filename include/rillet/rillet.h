@@ -33,7 +33,7 @@ struct LoadOptions {
   std::string checkpoint;
   // The most threads that one run may use; 0 picks the default.
   int threads = 0;
-  // The most bytes that runs and their outputs may hold at once, weights apart; 0 means no limit.
+  // The most bytes of tensors (weights, runs' buffers and outputs) held at once; 0 means no limit.
   size_t memory_limit = 0;
   // The NUMA node whose CPUs and memory the model uses; -1 means any.
   int numa_node = -1;

@@ -48,7 +48,7 @@ void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) 
       ->option_text("N");
   command
       .add_option("--memory-limit", model.load.memory_limit,
-                  "The most that runs may hold at once, such as 512MB")
+                  "The most that the model's tensors may take, such as 512MB")
       ->transform(CLI::AsSizeValue(false))
       ->option_text("SIZE");
   command.add_option("--numa-node", model.load.numa_node, "Use this node's CPUs and memory")

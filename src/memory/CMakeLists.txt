@@ -2,6 +2,11 @@ rillet_layer(memory rillet_base)
 # Merging neighbouring stores into vectors stalls the loads that follow them.
 set_source_files_properties(bfc_allocator.cc pool_allocator.cc
                             PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Skylake decodes a jump that crosses a 32-byte boundary slowly, and these paths are mostly jumps.
+  set_property(SOURCE bfc_allocator.cc pool_allocator.cc APPEND
+               PROPERTY COMPILE_OPTIONS -Wa,-mbranches-within-32B-boundaries)
+endif()
 
 # librillet-memory.so: this layer alone.
 add_library(rillet_memory_shared SHARED $<TARGET_OBJECTS:rillet_memory>)

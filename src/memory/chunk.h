@@ -14,7 +14,9 @@ struct Chunk {
   bool free() const { return bin != kInUse; }
   // The order of best fit: by size, and then by address.
   bool Precedes(size_t other_size, uintptr_t other_address) const {
-    return size <= other_size && (size < other_size || key < other_address);
+    // One wide comparison is one branch, where two narrow ones are two.
+    using Wide = __uint128_t;
+    return (Wide{size} << 64 | key) < (Wide{other_size} << 64 | other_address);
   }
 
   // The address.

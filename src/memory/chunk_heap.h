@@ -28,7 +28,7 @@ class ChunkHeap {
 
   // A chunk in use, of exactly `size`; or null. It can be found once it is listed.
   Chunk* Take(size_t size) {
-    Chunk* fit = free_.LowerBound(size);
+    Chunk* fit = free_.BestFit(size);
     return fit != nullptr ? TakeFront(fit, size) : nullptr;
   }
   // After `patience` chunks that are large enough but badly placed, it skips to one that must fit.
@@ -59,9 +59,9 @@ class ChunkHeap {
         Drop(after);
       }
       Drop(chunk);
-      free_.Enlarge(before, before->key, size);
+      free_.Resize(before, before->key, size);
     } else if (joins_after) {
-      free_.Enlarge(after, chunk->key, chunk->size + after->size);
+      free_.Resize(after, chunk->key, chunk->size + after->size);
       Drop(chunk);
     } else {
       free_.Insert(chunk);
@@ -91,7 +91,7 @@ class ChunkHeap {
       taken->after = from;
       if (from->before != nullptr) from->before->after = taken;
       from->before = taken;
-      free_.Shrink(from, from->key + size, from->size - size);
+      free_.Resize(from, from->key + size, from->size - size);
     }
     taken->bin = Chunk::kInUse;
     return taken;

@@ -1,16 +1,21 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 
 #include "memory/chunk_bins.h"
 
 namespace rillet {
 
-// Free chunks in order of size, then address. Coalescing leaves most arenas only a handful, and for
-// so few nothing is quicker than a sorted list. Those that it has no room for go to bins.
+// Free chunks in order of size, then address. Coalescing leaves most arenas only a few, and for so
+// few nothing is quicker than short sorted lists: one for each small size, and one for the rest.
+// Chunks that the lists have no room for go to bins.
 class FreeChunks {
  public:
-  FreeChunks() = default;
+  FreeChunks() {
+    for (Chunk& end : ends_) end = {.size = SIZE_MAX, .left = &end, .right = &end};
+  }
   FreeChunks(const FreeChunks&) = delete;
   FreeChunks& operator=(const FreeChunks&) = delete;
 
@@ -20,7 +25,7 @@ class FreeChunks {
     }
     --room_;
     chunk->bin = Chunk::kInShortList;
-    LinkUpward(chunk, first_.right);
+    Link(chunk);
   }
 
   void Remove(Chunk* chunk) {
@@ -31,57 +36,76 @@ class FreeChunks {
     Unlink(chunk);
   }
 
-  // These two give a chunk that is here other bounds.
-  void Enlarge(Chunk* chunk, uintptr_t address, size_t size) {
-    if (ResizeInBins(chunk, address, size) || !chunk->right->Precedes(size, address)) return;
-    Unlink(chunk);
-    LinkUpward(chunk, chunk->right->right);
-  }
-  void Shrink(Chunk* chunk, uintptr_t address, size_t size) {
-    if (ResizeInBins(chunk, address, size) || chunk->left->Precedes(size, address)) return;
-    Unlink(chunk);
-    LinkUpward(chunk, first_.right);
+  // Gives a chunk that is here other bounds.
+  void Resize(Chunk* chunk, uintptr_t address, size_t size) {
+    if (chunk->bin != Chunk::kInShortList) [[unlikely]] {
+      return Rebin(chunk, address, size);
+    }
+    const bool stays = std::min(size, chunk->size) >= (kLists - 1) << 8 &&
+                       !chunk->right->Precedes(size, address) &&
+                       (chunk->left->size == SIZE_MAX || chunk->left->Precedes(size, address));
+    if (!stays) Unlink(chunk);
+    chunk->key = address;
+    chunk->size = size;
+    if (!stays) Link(chunk);
   }
 
   // The first chunk that does not precede (size, address), or null.
-  Chunk* LowerBound(size_t size, uintptr_t address = 0) const {
-    Chunk* listed = first_.right;
-    while (listed->Precedes(size, address)) listed = listed->right;
+  [[gnu::noinline]] Chunk* LowerBound(size_t size, uintptr_t address = 0) const {
+    Chunk* listed = nullptr;
+    for (uint64_t lists = occupied_ & (~uint64_t{0} << ListOf(size)); lists != 0;
+         lists &= lists - 1) {
+      Chunk* chunk = ends_[std::countr_zero(lists)].right;
+      while (chunk->Precedes(size, address)) chunk = chunk->right;
+      if (chunk->size == SIZE_MAX) continue;
+      listed = chunk;
+      break;
+    }
     if (!bins_.empty()) [[unlikely]] {
       Chunk* binned = bins_.LowerBound(size, address);
-      if (binned != nullptr && binned->Precedes(listed->size, listed->key)) return binned;
+      if (listed == nullptr || (binned != nullptr && binned->Precedes(listed->size, listed->key)))
+        return binned;
     }
-    return listed != &last_ ? listed : nullptr;
+    return listed;
   }
 
-  size_t LargestSize() const { return std::max(last_.left->size, bins_.LargestSize()); }
+  // LowerBound(size), with a short cut for the usual case.
+  Chunk* BestFit(size_t size) const {
+    const uint64_t lists = occupied_ & (~uint64_t{0} << ListOf(size));
+    if (lists != 0 && bins_.empty()) [[likely]] {
+      if (Chunk* first = ends_[std::countr_zero(lists)].right; first->size >= size) return first;
+    }
+    return LowerBound(size);
+  }
+
+  size_t LargestSize() const {
+    return std::max(occupied_ != 0 ? ends_[std::bit_width(occupied_) - 1].left->size : 0,
+                    bins_.LargestSize());
+  }
 
  private:
-  static constexpr size_t kShortListLength = 16;
+  static constexpr size_t kLists = 64;
+  // In all the lists together, which bounds every walk.
+  static constexpr size_t kListedChunks = 48;
 
-  static void Unlink(const Chunk* chunk) {
-    chunk->left->right = chunk->right;
-    chunk->right->left = chunk->left;
-  }
-  // Links the chunk in its place, which is before `next` or further up.
-  static void LinkUpward(Chunk* chunk, Chunk* next) {
+  static size_t ListOf(size_t size) { return std::min(size >> 8, kLists - 1); }
+
+  void Link(Chunk* chunk) {
+    const size_t list = ListOf(chunk->size);
+    occupied_ |= uint64_t{1} << list;
+    Chunk* next = ends_[list].right;
     while (next->Precedes(chunk->size, chunk->key)) next = next->right;
     chunk->left = next->left;
     chunk->right = next;
     next->left->right = chunk;
     next->left = chunk;
   }
-
-  // Sets the bounds. If the chunk was in the bins, puts it in its new place and says so.
-  bool ResizeInBins(Chunk* chunk, uintptr_t address, size_t size) {
-    if (chunk->bin != Chunk::kInShortList) [[unlikely]] {
-      Rebin(chunk, address, size);
-      return true;
-    }
-    chunk->key = address;
-    chunk->size = size;
-    return false;
+  void Unlink(const Chunk* chunk) {
+    chunk->left->right = chunk->right;
+    chunk->right->left = chunk->left;
+    occupied_ &= ~(uint64_t{chunk->left == chunk->right} << ListOf(chunk->size));
   }
+
   [[gnu::noinline]] void Rebin(Chunk* chunk, uintptr_t address, size_t size) {
     bins_.Remove(chunk);
     chunk->key = address;
@@ -89,10 +113,10 @@ class FreeChunks {
     Insert(chunk);
   }
 
-  size_t room_ = kShortListLength;
-  // The list's two ends, which are ordered before and after every real chunk.
-  Chunk first_{.size = 0, .right = &last_};
-  Chunk last_{.size = SIZE_MAX, .left = &first_};
+  size_t room_ = kListedChunks;
+  uint64_t occupied_ = 0;
+  // Each list is a ring through its end, which is ordered after every real chunk.
+  std::array<Chunk, kLists> ends_;
   ChunkBins bins_;
 };
 

@@ -55,7 +55,7 @@ class NodeTable {
 
  private:
   static constexpr size_t kFirstNodes = 64;
-  static constexpr size_t kBucketsPerNode = 4;
+  static constexpr size_t kBucketsPerNode = 8;
 
   size_t Bucket(uintptr_t key) const { return (uint64_t{key} * 0x9E3779B97F4A7C15) >> shift_; }
 

@@ -76,6 +76,8 @@ bool InferAndFold(Node& node, const Host& host, FoldBudget& budget) {
     if (node.op->Has(kStateful | kMakesDead | kSeesDead) || !node.regions.empty()) return false;
     if (!node.outputs.empty() && std::ranges::all_of(node.outputs, IsConstant)) return true;
     if (!std::ranges::all_of(node.inputs, IsConstant, &Value::fact)) return false;
+    // A handle inside a constant list would hide that its variable may be written.
+    if (std::ranges::count(node.inputs, DType::kResource, &Value::dtype) > 0) return false;
     const bool makes_views = std::ranges::all_of(prepared->outputs, [](const OutputPlan& output) {
       return output.source == OutputPlan::Source::kView;
     });

@@ -9,6 +9,7 @@
 #include "passes/fuse.h"
 #include "passes/lower.h"
 #include "passes/simplify.h"
+#include "tensor/default_allocator.h"
 
 namespace rillet {
 namespace {
@@ -25,6 +26,7 @@ bool Accepts(const Graph& graph, std::span<const Tensor> feeds) {
 SessionCore::SessionCore(std::shared_ptr<const SharedGraph> graph, SessionOptions options)
     : graph(std::move(graph)),
       options(std::move(options)),
+      host_allocator(this->options.device->allocator({.on_host = true})),
       compiler(*this->options.device, resources, this->options.optimize) {}
 
 void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetches,
@@ -46,6 +48,7 @@ void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetch
   Require(fetches.size() == request_.fetches.size(), "expected room for ", request_.fetches.size(),
           " fetch(es), but got ", fetches.size());
   const ScopedFloatMode float_mode;
+  const ScopedDefaultAllocator allocator(core_.host_allocator);
   control.CheckInterrupt();
   const std::shared_ptr<const Plan> plan = PlanFor(feeds);
   {
@@ -65,6 +68,7 @@ std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> fee
   const std::scoped_lock lock(compile_mutex_);
   if (auto plan = FindPlan(feeds)) return plan;
   const ScopedFloatMode float_mode;
+  const ScopedDefaultAllocator allocator(core_.host_allocator);
   return Compile(feeds);
 }
 

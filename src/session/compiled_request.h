@@ -17,6 +17,7 @@ struct SessionCore {
 
   const std::shared_ptr<const SharedGraph> graph;
   const SessionOptions options;
+  Allocator& host_allocator;
   Resources resources;
   const RegionCompiler compiler;
 };

@@ -8,6 +8,7 @@
 #include "session/model_graph.h"
 #include "session/model_names.h"
 #include "session/session.h"
+#include "tensor/default_allocator.h"
 
 namespace rillet {
 namespace {
@@ -126,14 +127,16 @@ Result<Model> Model::Load(const std::string& path, const LoadOptions& options) {
   return Guard([&] {
     Require(options.threads >= 0, "the number of threads is ", options.threads,
             ", but must be positive, or 0 for the default");
+    const std::shared_ptr<Device> device = OpenCpuDevice({.threads = options.threads,
+                                                          .memory_limit = options.memory_limit,
+                                                          .numa_node = options.numa_node});
+    const ScopedDefaultAllocator allocator(device->allocator({.on_host = true}));
     ModelFiles files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
     auto state = std::make_shared<State>();
     state->signatures = SignaturesOf(files);
     state->graph->source = std::move(files.graph);
 
-    SessionOptions session{.device = OpenCpuDevice({.threads = options.threads,
-                                                    .memory_limit = options.memory_limit,
-                                                    .numa_node = options.numa_node}),
+    SessionOptions session{.device = device,
                            .files = {options.readable_folders, options.writable_folders}};
     session.files.readable_folders.push_back(files.folder);
     state->session = std::make_unique<Session>(state->graph, std::move(session));

@@ -4,12 +4,14 @@
 #include <string>
 
 #include "base/error.h"
-#include "rillet/memory/allocator.h"
+#include "tensor/default_allocator.h"
 #include "tensor/elements.h"
 #include "tensor/object.h"
 
 namespace rillet {
 namespace {
+
+thread_local Allocator* default_allocator = nullptr;
 
 int64_t CheckedSize(DType dtype, const Shape& shape) {
   Require(DTypeSize(dtype) > 0, "dtype number ", static_cast<int>(dtype), " is not supported");
@@ -33,7 +35,13 @@ std::shared_ptr<void> Construct(void* data, int64_t size, Allocator& allocator) 
 
 }  // namespace
 
-Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(dtype, shape, CpuAllocator()) {}
+ScopedDefaultAllocator::ScopedDefaultAllocator(Allocator& allocator)
+    : outer_(std::exchange(default_allocator, &allocator)) {}
+
+ScopedDefaultAllocator::~ScopedDefaultAllocator() { default_allocator = outer_; }
+
+Tensor::Tensor(DType dtype, const Shape& shape)
+    : Tensor(dtype, shape, default_allocator != nullptr ? *default_allocator : CpuAllocator()) {}
 
 Tensor::Tensor(DType dtype, const Shape& shape, Allocator& allocator)
     : size_(CheckedSize(dtype, shape)), dtype_(dtype), shape_(shape) {

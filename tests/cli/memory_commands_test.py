@@ -76,6 +76,8 @@ class LoadOptions(unittest.TestCase):
         self.assertEqual(rillet(*run, "--memory-limit", "1MB", "--numa-node", "0").stdout, expected)
         self.assertEqual(rillet(*run, env={"RILLET_MEMORY_DEBUG": "all"}).stdout, expected)
         self.assertIn("of a limit of 16 B", rillet(*run, "--memory-limit", "16").stderr)
+        # The weights alone are above this.
+        self.assertIn("cannot load", rillet(*run, "--memory-limit", "4KB").stderr)
         self.assertIn("no NUMA node 999", rillet(*run, "--numa-node", "999").stderr)
 
 

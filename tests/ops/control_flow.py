@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.framework import function
 
 from tools.oracle.cases import cases, v1
 
@@ -255,4 +256,39 @@ def calls(t):
         s.initialize()
         s.run(result, {x: 2.0})
         s.run(result.op, {x: 3.0})
+        s.run(total)
+
+
+@cases
+def writes_through_a_wrapped_handle(t):
+    with t.session() as s:
+        p = s.input(np.bool_)
+        variable = tf.Variable(1.0)
+        wrapped = raw.OptionalFromValue(components=[variable.handle])
+        passed = raw.Switch(data=wrapped, pred=p)[1]
+        [handle] = raw.OptionalGetValue(
+            optional=passed, output_types=[tf.resource], output_shapes=[[]]
+        )
+        with tf.control_dependencies([raw.AssignAddVariableOp(resource=handle, value=2.0)]):
+            after = variable.read_value()
+        s.initialize()
+        for _ in range(2):
+            s.run(after, {p: True})
+
+
+@cases
+def effects_of_old_style_functions(t):
+    """These do not list their effects, and may have some that no output waits for."""
+    with t.session() as s:
+        x = s.input()
+        total = tf.Variable(1.0)
+
+        @function.Defun(tf.resource, tf.float32)
+        def bump(handle, step):
+            raw.AssignAddVariableOp(resource=handle, value=step)
+            return step * 2
+
+        result = bump(total.handle, x)
+        s.initialize()
+        s.run(result, {x: 3.0})
         s.run(total)

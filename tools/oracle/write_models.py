@@ -43,6 +43,12 @@ def write_classifier(
         return (batch + 1) * 127.5 if takes_bytes else batch
 
     randomize(model, rng)
+    if not any("gamma" in weight.name for weight in model.weights):
+        # With nothing to normalise it, the signal must not fade from layer to layer.
+        for weight in model.weights:
+            if weight.name == "kernel":
+                inputs = np.prod(tuple(weight.shape)[:-1])
+                weight.assign(rng.normal(0, (1.5 / inputs) ** 0.5, tuple(weight.shape)))
     fit_batch_norms(model, draw(6, sizes[0]))
     model.export(folder / "model", verbose=False)
     # Probabilities are tiny, so the tolerance is relative: 1e-3 of one is 1e-3 in its logit.
