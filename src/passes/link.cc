@@ -303,15 +303,29 @@ class Linker {
     call.outputs.resize(
         std::min(call.body.function->returns.size(), call.body.function->outputs.size()));
     AddStart(scope, def, call);
-    if (!call.body.function->control_returns.empty()) {
+    std::vector<std::string> effects = call.body.function->control_returns;
+    if (effects.empty() && !partitioned) effects = UnlistedEffects(*call.body.function);
+    if (!effects.empty()) {
       call.effects = &NewNode(name, FindOp("NoOp"));
-      pending_.emplace_back([this, &call] {
-        for (const std::string& effect : call.body.function->control_returns) {
+      pending_.emplace_back([this, &call, effects = std::move(effects)] {
+        for (const std::string& effect : effects)
           call.effects->controls.push_back(ResolveControl(call.body, effect));
-        }
       });
     }
     return &call;
+  }
+
+  // Old functions, which are called by their names, list no effects, and TensorFlow runs all of
+  // them.
+  std::vector<std::string> UnlistedEffects(const FunctionDef& function) const {
+    std::vector<std::string> names;
+    for (const NodeDef& def : function.nodes) {
+      const OpDef* op = FindOp(def.op);
+      if (op != nullptr ? op->Has(kStateful | kChecks) && !op->Has(kReadsOnly)
+                        : shared_.source.functions.contains(def.op))
+        names.push_back(def.name);
+    }
+    return names;
   }
 
   // Within functions, control edges already order all effects. Elsewhere a call also waits for
