@@ -52,11 +52,11 @@ class BfcAllocator::Arena {
     chunk->holder = request.holder;
     heap_.List(chunk);
     ++stats_.allocations;
-    stats_.bytes_in_use += size;
+    stats_.bytes_in_use += chunk->size;
     if (stats_.bytes_in_use > stats_.peak_bytes_in_use) {
       stats_.peak_bytes_in_use = stats_.bytes_in_use;
     }
-    if (size > stats_.largest_allocation) stats_.largest_allocation = size;
+    if (chunk->size > stats_.largest_allocation) stats_.largest_allocation = chunk->size;
     return reinterpret_cast<void*>(chunk->key);
   }
 
@@ -243,8 +243,9 @@ std::optional<size_t> BfcAllocator::RequestedSize(const void* pointer) const {
 }
 
 std::optional<size_t> BfcAllocator::AllocatedSize(const void* pointer) const {
-  const std::optional<size_t> requested = RequestedSize(pointer);
-  return requested ? std::optional(RoundUp(*requested)) : std::nullopt;
+  const std::scoped_lock lock(arena_->lock);
+  const Chunk* chunk = arena_->heap().Find(pointer);
+  return chunk != nullptr ? std::optional(chunk->size) : std::nullopt;
 }
 
 std::string BfcAllocator::ExhaustionReport(size_t bytes) const {

@@ -26,10 +26,10 @@ class ChunkHeap {
     return true;
   }
 
-  // A chunk in use, of exactly `size`; or null. It can be found once it is listed.
+  // A chunk in use, of `size` or a sliver more; or null. It can be found once it is listed.
   Chunk* Take(size_t size) {
     Chunk* fit = free_.BestFit(size);
-    return fit != nullptr ? TakeFront(fit, size) : nullptr;
+    return fit != nullptr ? TakeFront(fit, WithSliver(fit, size)) : nullptr;
   }
   // After `patience` chunks that are large enough but badly placed, it skips to one that must fit.
   Chunk* TakeAligned(size_t size, size_t alignment, size_t patience) {
@@ -41,7 +41,7 @@ class ChunkHeap {
     }
     if (fit == nullptr) return nullptr;
     Chunk* skipped = gap() > 0 ? TakeFront(fit, gap()) : nullptr;
-    Chunk* taken = TakeFront(fit, size);
+    Chunk* taken = TakeFront(fit, WithSliver(fit, size));
     if (skipped != nullptr) Give(skipped);
     return taken;
   }
@@ -78,6 +78,12 @@ class ChunkHeap {
   const FreeChunks& free() const { return free_; }
 
  private:
+  // A sliver left between two large blocks would draw in a small one, which then keeps them from
+  // joining. The end of a region is never given away, so that a region can be filled exactly.
+  static size_t WithSliver(const Chunk* from, size_t size) {
+    return from->size - size < size / 64 && from->after != nullptr ? from->size : size;
+  }
+
   // What is left of `from` keeps its record, and so, mostly, its place in its bin.
   Chunk* TakeFront(Chunk* from, size_t size) {
     Chunk* taken = from;

@@ -185,6 +185,17 @@ struct Model {
     return passed_over;
   }
 
+  // Adds the block, with a sliver that would be left before the next one. Returns its size.
+  size_t Add(const std::vector<MemoryRegion>& regions, uintptr_t block, size_t size) {
+    const auto next = live.upper_bound(block);
+    const bool followed =
+        next != live.end() && std::ranges::any_of(regions, [&](const MemoryRegion& region) {
+          return Address(region.base) <= block && next->first < Address(region.base) + region.bytes;
+        });
+    return live[block] =
+               followed && next->first - block - size < size / 64 ? next->first - block : size;
+  }
+
   std::map<uintptr_t, size_t> live;
 };
 
@@ -202,7 +213,9 @@ TEST_F(Bfc, RandomOperationsAgreeWithAModel) {
         const size_t alignment = random() % 4 == 0 ? size_t{1} << random() % 16 : 64;
         const uintptr_t block = Address(arena.Allocate(bytes, alignment));
         ASSERT_EQ(block, model.BestFit(regions, size, alignment)) << seed << " " << step;
-        if (block != 0) in_use += model.live[block] = size;
+        if (block == 0) continue;
+        in_use += model.Add(regions, block, size);
+        ASSERT_EQ(arena.AllocatedSize(reinterpret_cast<void*>(block)), model.live[block]);
       } else {
         const auto block = std::next(model.live.begin(), random() % model.live.size());
         arena.Deallocate(reinterpret_cast<void*>(block->first));
