@@ -115,6 +115,15 @@ FunctionDef FunctionFrom(schema::Function& message) {
   return function;
 }
 
+// TensorFlow's optimiser once gave all of this op's extra arguments the type T.
+void UpgradeOldFusedConv(NodeDef& node) {
+  if (node.op != "_FusedConv2D" || node.attrs.Find("TArgs") != nullptr) return;
+  const Attr* type = node.attrs.Find("T");
+  const auto inputs = std::ranges::count_if(
+      node.inputs, [](const std::string& input) { return !input.starts_with('^'); });
+  if (type != nullptr && inputs >= 2) node.attrs.Set("TArgs", std::vector<Attr>(inputs - 2, *type));
+}
+
 void UpgradeOldPlaceholder(NodeDef& node) {
   const Attr* shape = node.op == "Placeholder" ? node.attrs.Find("shape") : nullptr;
   if (shape != nullptr && *shape == Attr(PartialShape(Shape()))) {
@@ -130,6 +139,7 @@ SourceGraph GraphFrom(schema::Graph& message) {
   for (auto& stored : *message.mutable_node()) {
     NodeDef node = NodeFrom(stored, Hints::kKeep);
     if (graph.producer <= kLastProducerWithoutScalars) UpgradeOldPlaceholder(node);
+    UpgradeOldFusedConv(node);
     graph.nodes.Add(std::move(node));
   }
   for (auto& stored : *message.mutable_library()->mutable_function()) {

@@ -156,6 +156,15 @@ TEST(GraphDef, AnOldPlaceholdersEmptyShapeIsUnknown) {
   }
 }
 
+TEST(GraphDef, AnOldFusedConvolutionsArgumentsHaveItsType) {
+  const TempFolder folder;
+  const std::string text =
+      "node { name: 'y' op: '_FusedConv2D' input: ['x', 'w', 'bias', '^first']"
+      "       attr { key: 'T' value { type: DT_FLOAT } } attr { key: 'num_args' value { i: 1 } } }";
+  const ModelFiles model = ReadModel(folder.Write("g.pbtxt", text), {});
+  EXPECT_EQ(model.graph.nodes[0].attrs["TArgs"].AsTypes(), std::vector{DType::kFloat32});
+}
+
 TEST(GraphDef, AnUnreadableAttributeFailsOnlyTheRequestsThatReachIt) {
   std::string dims;
   for (int i = 0; i <= kMaxRank; ++i) dims += "dim { size: 1 } ";
