@@ -12,6 +12,9 @@ def window(t, rank, dtype=np.float32):
     taps, strides = t.shape(rank, 1, 3), t.shape(rank, 1, 3)
     size = [k + t.integer(0, 5 - rank) for k in taps]
     padding = t.choice(["SAME", "VALID"])
+    if rank == 3 and padding == "SAME":
+        # TensorFlow's kernels disagree about longer strides; see long_strides_in_3d.
+        strides = [min(stride, k + 1) for stride, k in zip(strides, taps, strict=True)]
     output = [
         (n - (1 if padding == "SAME" else k)) // s + 1
         for n, k, s in zip(size, taps, strides, strict=True)
@@ -84,6 +87,18 @@ def nchw(t):
         t.op(name, x, reference=pool, **moved)
         originals = [x, pool(x).numpy()] if name.startswith("Max") else [x.shape]
         t.op(f"{name}Grad", *originals, dy, reference=gradient, **moved)
+
+
+@cases
+def long_strides_in_3d(t):
+    """Its plain 3-D kernels shift these windows. Its oneDNN and 2-D kernels do not."""
+    attrs = {"ksize": [1, 1, 1, 3, 1], "strides": [1, 1, 3, 2, 1], "padding": "SAME"}
+    for name, pool in [("MaxPool3D", tf.nn.max_pool2d), ("AvgPool3D", tf.nn.avg_pool2d)]:
+
+        def planar(x, pool=pool):
+            return pool(x[0], [1, 3], [3, 2], "SAME")[None]
+
+        t.op(name, t.array([1, 1, 3, 4, 2]), reference=planar, **attrs)
 
 
 @cases
