@@ -29,6 +29,15 @@ std::unique_ptr<Contraction> NarrowConvolution(const ThreadPool& pool,
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool,
                                                   const Convolution& convolution);
 
+// Whether each window is one input pixel, so that the convolution is a matrix product.
+inline bool IsPointwise(const Window& window) {
+  for (const WindowAxis& axis : window.axes) {
+    if (axis.taps != 1 || axis.stride != 1 || axis.input != axis.output || axis.before != 0)
+      return false;
+  }
+  return true;
+}
+
 // Whether it computes the output of a 2-D convolution in which nothing is empty.
 inline bool IsPlanarInference(const Convolution& c) {
   const WindowAxis& depth = c.window.axes[0];

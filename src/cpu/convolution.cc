@@ -106,9 +106,7 @@ class PlainConvolution final : public Contraction {
 // Such as the layers of a squeeze-and-excite block, for which a call of oneDNN is most of the cost.
 bool IsSmallProduct(const Convolution& c) {
   return c.result == Convolution::Result::kOutput && c.groups == 1 &&
-         c.window.output_pixels() <= 8 && std::ranges::all_of(c.window.axes, [](WindowAxis axis) {
-           return axis.taps == 1 && axis.stride == 1 && axis.input == axis.output;
-         });
+         c.window.output_pixels() <= 8 && IsPointwise(c.window);
 }
 
 // The tile that should be quickest if the convolution is 3x3, or 0. Winograd's weights are larger,
@@ -136,7 +134,7 @@ int WinogradTile(const Convolution& c) {
   return best;
 }
 
-// Ours where bench/kernels shows it to be quicker, and else oneDNN's.
+// Ours for the kinds of layer where bench/kernels shows it mostly ahead, and else oneDNN's.
 std::unique_ptr<Contraction> FloatConvolution(const ThreadPool& pool, const Convolution& c) {
   if (auto depthwise = DepthwiseConvolution(pool, c)) return depthwise;
   if (const int tile = WinogradTile(c)) {

@@ -122,11 +122,10 @@ std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool, const Con
   product.a.row =
       c.in_channels * std::min(c.window.taps(), c.window.axes[1].stride * c.window.axes[2].stride);
   product.epilogue = c.epilogue;
-  const bool pointwise = std::ranges::all_of(c.window.axes, [](const WindowAxis& axis) {
-    return axis.taps == 1 && axis.stride == 1 && axis.input == axis.output && axis.before == 0;
-  });
+
   return std::make_unique<PackedContraction>(
-      pool, product, pointwise ? std::nullopt : std::optional(Patches(c.window, c.in_channels)));
+      pool, product,
+      IsPointwise(c.window) ? std::nullopt : std::optional(Patches(c.window, c.in_channels)));
 }
 
 }  // namespace rillet::cpu
