@@ -6,6 +6,7 @@
 #include "graph/resources.h"
 #include "ops/op_support.h"
 #include "ops/strings/summary.h"
+#include "tensor/reservation.h"
 
 namespace rillet {
 namespace {
@@ -13,10 +14,13 @@ namespace {
 // Every input after the first, each in brackets.
 std::string DataText(const RunContext& r, int64_t edge) {
   std::string text;
+  // One tensor may be any number of the inputs.
+  Reservation room;
   for (int i = 1; i < r.num_inputs(); ++i) {
     const Tensor& data = r.input(i);
     const bool sentence = data.rank() == 0 && data.dtype() == DType::kString;
     const std::string shown = sentence ? data.scalar<std::string>() : Summarize(data, edge);
+    room.Add(std::ssize(shown));
     absl::StrAppend(&text, i > 1 ? " " : "", data.rank() == 0 ? "[" + shown + "]" : shown);
   }
   return text;

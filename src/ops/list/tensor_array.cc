@@ -95,7 +95,13 @@ class TensorArray final : public Container {
 
   void Grow(int64_t size) {
     Resize(size);
-    states_.resize(size);
+    try {
+      states_.resize(size);
+    } catch (...) {
+      // The array may outlive this run, and every item must have its state.
+      Resize(std::ssize(states_));
+      throw;
+    }
   }
 
   std::mutex mutex;

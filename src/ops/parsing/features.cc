@@ -144,6 +144,10 @@ std::vector<std::vector<Tensor>> ParseFeatures(const Tensor& serialized,
                                                const RunControl& control) {
   Require(serialized.rank() <= 1, "serialized must be a scalar or a vector, but it has shape ",
           serialized.shape());
+  // Each example has a cell in each column, even where neither it nor an output holds anything.
+  constexpr int64_t kCellBytes = sizeof(Tensor) + 2 * sizeof(int64_t);
+  Reservation room;
+  room.Resize(MultiplyDims(serialized.size(), std::ssize(specs) * kCellBytes));
   std::vector<Column> columns;
   std::vector<std::string> feature_keys;
   std::vector<std::string> list_keys;

@@ -9,22 +9,29 @@ namespace {
 // Where each item of one ragged axis stands.
 struct Level {
   // From the row of each item, in order.
-  explicit Level(std::vector<int64_t> item_rows)
-      : rows(std::move(item_rows)), columns(rows.size()) {
+  Level(std::vector<int64_t> item_rows, Reservation reserved)
+      : room(std::move(reserved)), rows(std::move(item_rows)), columns(rows.size()) {
     for (size_t i = 0; i < rows.size(); ++i) {
       columns[i] = i > 0 && rows[i] == rows[i - 1] ? columns[i - 1] + 1 : 0;
       width = std::max(width, columns[i] + 1);
     }
   }
 
-  static Level FromSplits(const Splits& splits) {
-    std::vector<int64_t> rows;
-    Reservation().Resize(MultiplyDims(splits.back(), 2 * sizeof(int64_t)));
-    rows.reserve(splits.back());
-    for (size_t row = 0; row + 1 < splits.size(); ++row) rows.resize(splits[row + 1], row);
-    return Level(std::move(rows));
+  static Reservation RoomFor(int64_t items) {
+    Reservation room;
+    room.Resize(MultiplyDims(items, 2 * sizeof(int64_t)));
+    return room;
   }
 
+  static Level FromSplits(const Splits& splits) {
+    Reservation room = RoomFor(splits.back());
+    std::vector<int64_t> rows;
+    rows.reserve(splits.back());
+    for (size_t row = 0; row + 1 < splits.size(); ++row) rows.resize(splits[row + 1], row);
+    return {std::move(rows), std::move(room)};
+  }
+
+  Reservation room;
   std::vector<int64_t> rows;
   std::vector<int64_t> columns;
   int64_t width = 0;
@@ -54,8 +61,15 @@ struct Layout {
   std::vector<Level> levels;
 };
 
+// Checked first, since each axis takes memory for all its items before the result's shape is made.
+void RequireFewAxes(int64_t ragged_axes) {
+  Require(ragged_axes < kMaxRank, ragged_axes, " ragged axes give a rank above the limit of ",
+          kMaxRank);
+}
+
 Kernel PrepareToSparse(PrepareContext& c) {
   Require(c.num_inputs() > 1, "RAGGED_RANK must be positive");
+  RequireFewAxes(c.num_inputs() - 1);
   return [](RunContext& r) {
     const RaggedTensor ragged = RaggedTensor::Read(r, r.num_inputs() - 1);
     const Tensor& values = ragged.values;
@@ -91,6 +105,7 @@ std::vector<Partition> ParsePartitions(const std::vector<std::string>& names) {
   }
   Require(!partitions.empty() && partitions.back() != Partition::kFirstDimSize,
           "there must be a ragged axis");
+  RequireFewAxes(std::ssize(partitions) - (partitions[0] == Partition::kFirstDimSize ? 1 : 0));
   return partitions;
 }
 
@@ -121,7 +136,7 @@ Layout ReadLayout(const RunContext& r, const std::vector<Partition>& partitions)
       std::vector<int64_t> ids = Ints(tensor);
       Require(ids.empty() || (std::ranges::is_sorted(ids) && ids[0] >= 0 && ids.back() < rows),
               "value_rowids must be sorted and in [0, ", rows, ")");
-      layout.levels.emplace_back(std::move(ids));
+      layout.levels.emplace_back(std::move(ids), Level::RoomFor(tensor.size()));
     }
     rows = layout.levels.back().rows.size();
   }

@@ -1,5 +1,4 @@
 #include "ops/ragged/ragged_tensor.h"
-#include "tensor/reservation.h"
 
 namespace rillet {
 
@@ -18,6 +17,7 @@ RaggedTensor RaggedTensor::Read(const RunContext& r, int ragged_rank) {
   if (ragged_rank > 0) RequireMinRank(ragged.values.shape(), 1, "the values");
   for (int level = ragged_rank - 1; level >= 0; --level) {
     const Tensor& next = r.input(level + 1);
+    ragged.room.Add(r.input(level).size() * int64_t{sizeof(int64_t)});
     ragged.splits[level] = ReadSplits(r.input(level), next.dim(0) - (level + 1 < ragged_rank));
   }
   return ragged;
@@ -26,14 +26,13 @@ RaggedTensor RaggedTensor::Read(const RunContext& r, int ragged_rank) {
 RaggedTensor JoinRows(const RaggedTensor& model, const std::vector<RowRange>& ranges) {
   RaggedTensor joined = {std::vector<Splits>(model.splits.size(), {0})};
   std::vector<RowRange> items = ranges;
-  Reservation room;
   Shape shape = model.values.shape();
   shape[0] = 0;
   for (auto& [source, begin, end] : items) {
     for (size_t level = 0; level < joined.splits.size(); ++level) {
       const Splits& from = source->splits[level];
       Splits& to = joined.splits[level];
-      room.Add((end - begin) * int64_t{sizeof(int64_t)});
+      joined.room.Add((end - begin) * int64_t{sizeof(int64_t)});
       for (int64_t row = begin; row < end; ++row) {
         to.push_back(AddDims(to.back(), from[row + 1] - from[row]));
       }

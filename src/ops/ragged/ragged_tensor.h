@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/op_support.h"
+#include "tensor/reservation.h"
 
 namespace rillet {
 
@@ -23,6 +24,8 @@ struct RaggedTensor {
   // Outermost first. The rows of each level are the items of the one before.
   std::vector<Splits> splits;
   Tensor values;
+  // For `splits`.
+  Reservation room;
 };
 
 // Some consecutive rows of a ragged tensor, which must have them.

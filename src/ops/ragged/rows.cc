@@ -77,6 +77,10 @@ struct RaggedVariant final : Object {
 };
 
 Kernel PrepareToVariant(PrepareContext& c) {
+  // Variants that hold each other could nest without end, and would be freed by recursion.
+  const DType dtype = c.attr("Tvalues").AsType();
+  Require(IsPlain(dtype) || dtype == DType::kString,
+          "an encoded ragged tensor holds numbers or strings, not ", dtype);
   return [batched = c.attr("batched_input").AsBool()](RunContext& r) {
     RaggedTensor ragged = RaggedTensor::Read(r, r.num_inputs() - 1);
     if (!batched) {

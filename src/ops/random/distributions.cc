@@ -162,6 +162,15 @@ double BroadcastValueAt(const Tensor& tensor, const Shape& shape, int64_t index)
   return ValueAt(tensor, source);
 }
 
+template <class T>
+bool Holds(double value) {
+  if constexpr (std::is_integral_v<T>) {
+    constexpr auto kLowest = static_cast<double>(std::numeric_limits<T>::min());
+    return value >= kLowest && value < -kLowest;
+  }
+  return true;
+}
+
 // The output is [samples, parameters], but its draws are numbered parameter by parameter.
 void Sample(RunContext& r, int64_t parameters,
             absl::FunctionRef<double(int64_t parameter, int64_t draw)> sample) {
@@ -172,8 +181,7 @@ void Sample(RunContext& r, int64_t parameters,
       const int64_t parameter = at % parameters;
       const double value = sample(parameter, parameter * samples + at / parameters);
       Dispatch<ValueTypes>(output.dtype(), [&]<class T>() {
-        Require(!std::is_integral_v<T> || std::isfinite(value), "a sample is ", value, ", which ",
-                output.dtype(), " cannot hold");
+        Require(Holds<T>(value), "a sample is ", value, ", which ", output.dtype(), " cannot hold");
         output.data<T>()[at] = static_cast<T>(value);
       });
     }

@@ -88,9 +88,10 @@ Kernel PrepareFormat(PrepareContext& c) {
           " placeholders, but there are ", c.num_inputs(), " inputs");
   c.SetShape(0, {});
   return [parts, edge = c.attr("summarize").AsInt()](RunContext& r) {
-    std::string& text = *r.out<std::string>(0) = parts[0];
+    AppendToOutput(r, 0, parts[0]);
     for (int i = 0; i < r.num_inputs(); ++i) {
-      absl::StrAppend(&text, Summarize(r.input(i), edge), parts[i + 1]);
+      AppendToOutput(r, 0, Summarize(r.input(i), edge));
+      AppendToOutput(r, 0, parts[i + 1]);
     }
   };
 }

@@ -81,11 +81,20 @@ struct Column {
   const Tensor* values;
   std::vector<int64_t> splits;
   bool sparse = false;
+  // For `splits`. One tensor may be any number of columns, and its rows may all be empty.
+  Reservation room;
 };
+
+Column ColumnWithRoom(const Tensor& values, int64_t rows) {
+  Column column = {&values};
+  column.room.Resize(rows * int64_t{sizeof(int64_t)});
+  return column;
+}
 
 Column DenseColumn(const Tensor& values) {
   RequireRank(values.shape(), 2, "a dense input");
-  Column column = {&values, std::vector<int64_t>(values.dim(0) + 1)};
+  Column column = ColumnWithRoom(values, values.dim(0));
+  column.splits.resize(values.dim(0) + 1);
   for (int64_t row = 0; row <= values.dim(0); ++row) column.splits[row] = row * values.dim(1);
   return column;
 }
@@ -97,13 +106,21 @@ Column SparseColumn(const Tensor& indices, const Tensor& values, const Tensor& s
   const int64_t rows = IntAt(shape, 0);
   Require(rows >= 0, "a sparse input cannot have ", rows, " rows");
   RequireFewEmptyRows(rows - values.size());
-  Reservation().Resize(rows * int64_t{sizeof(int64_t)});
-  Column column = {&values, std::vector<int64_t>(rows + 1), true};
+  Column column = ColumnWithRoom(values, rows);
+  column.splits.resize(rows + 1);
+  column.sparse = true;
   int64_t next = 0;
   for (int64_t row = 0; row < rows; ++row) {
     while (next < values.size() && indices.data<int64_t>()[2 * next] == row) ++next;
     column.splits[row + 1] = next;
   }
+  return column;
+}
+
+Column RaggedColumn(const Tensor& values, const Tensor& splits) {
+  RequireRank(values.shape(), 1, "a ragged input's values");
+  Column column = ColumnWithRoom(values, splits.size());
+  column.splits = CheckedSplits(splits, values.size());
   return column;
 }
 
@@ -240,9 +257,8 @@ Kernel PrepareRaggedCross(PrepareContext& c) {
     int next_dense = 2 * ragged + 3 * sparse;
     for (const char kind : order) {
       if (kind == 'R') {
-        const Tensor& values = r.input(next_ragged);
-        RequireRank(values.shape(), 1, "a ragged input's values");
-        columns.push_back({&values, CheckedSplits(r.input(ragged + next_ragged++), values.size())});
+        const int i = next_ragged++;
+        columns.push_back(RaggedColumn(r.input(i), r.input(ragged + i)));
       } else if (kind == 'S') {
         const int i = next_sparse++;
         columns.push_back(SparseColumn(r.input(i), r.input(i + sparse), r.input(i + 2 * sparse)));

@@ -1,5 +1,6 @@
 #include "ops/tables/table.h"
 
+#include <algorithm>
 #include <bit>
 #include <mutex>
 
@@ -26,6 +27,15 @@ Tensor FirstRows(const Tensor& rows, int64_t count, Shape row_shape) {
   return rows.View(row_shape).Clone();
 }
 
+// Unlike copying strings, this cannot fail. Row `from` is left with any value.
+void MoveRow(Tensor& rows, int64_t from, int64_t to) {
+  const int64_t width = rows.dim(1);
+  if (rows.dtype() != DType::kString)
+    return CopyElements(rows, from * width, rows, to * width, width);
+  std::string* source = rows.data<std::string>() + from * width;
+  std::swap_ranges(source, source + width, rows.data<std::string>() + to * width);
+}
+
 // Where TensorFlow's dense table starts to look for a key.
 uint64_t BucketHash(const Tensor& keys, int64_t row) {
   uint64_t hash = 0;
@@ -50,6 +60,8 @@ Table::Table(Spec spec)
   const DType key = spec_.key_dtype;
   Require(key == DType::kString || key == DType::kInt32 || key == DType::kInt64,
           "keys must be string, int32 or int64, not ", key);
+  // A chain of tables that hold each other would be freed by recursion, and a ring never.
+  Require(spec_.value_dtype != DType::kResource, "a table's values cannot be resources");
   if (!dense()) return;
   Require(key_shape_.rank() <= 1 && key_size_ > 0 && spec_.value_shape.rank() <= 1,
           "a dense table's keys and values must be scalars or vectors");
@@ -184,15 +196,17 @@ void Table::Remove(const Tensor& keys) {
     RequireUsable(key);
     const auto gone = rows.find(key);
     if (gone == rows.end()) continue;
-    room.Add(-EntryBytes(key));
+    const int64_t freed = EntryBytes(key);
     // The last row fills the gap.
     const int64_t last = rows.size() - 1;
     if (const int64_t gap = gone->second; gap != last) {
-      CopyElements(values, last * value_size_, values, gap * value_size_, value_size_);
-      CopyElements(stored_keys, last * key_size_, stored_keys, gap * key_size_, key_size_);
-      rows.find(KeyAt(stored_keys, gap, buffer))->second = gap;
+      // Only KeyAt() can run out of memory, and nothing has changed by then.
+      rows.find(KeyAt(stored_keys, last, buffer))->second = gap;
+      MoveRow(values, last, gap);
+      MoveRow(stored_keys, last, gap);
     }
     rows.erase(gone);
+    room.Add(-freed);
   }
 }
 
