@@ -16,13 +16,14 @@ void AddInputs(TF_OperationDescription& description, std::span<const TF_Output> 
   description.group_sizes.push_back(static_cast<int>(inputs.size()));
 }
 
-void RequireVariables(const NodeDef& node, std::span<const TF_Output> inputs) {
-  const OpDef* op = FindPublicOp(node.op);
+void RequireVariables(const GraphState& graph, const NodeDef& node,
+                      std::span<const TF_Output> inputs) {
+  const OpDef* op = graph.OpOf(node);
   if (op == nullptr || std::ranges::none_of(op->inputs, &ArgDef::ref)) return;
   const std::vector<Port> ports = op->InputPorts(node.attrs);
   for (size_t i = 0; i < ports.size(); ++i) {
     const NodeDef& source = *inputs[i].oper->node;
-    const OpDef* source_op = FindPublicOp(source.op);
+    const OpDef* source_op = graph.OpOf(source);
     if (!ports[i].arg->ref || source_op == nullptr) continue;
     Require(source_op->OutputPorts(AllAttrs(source)).at(inputs[i].index).arg->ref, "input '",
             ports[i].arg->name, "' must be a variable, but '", source.name, "' is not");
@@ -51,7 +52,7 @@ TF_Operation* Finish(const TF_OperationDescription& description) {
     node.inputs.push_back(InputName(source.name, TensorName::kControl));
   }
   node.attrs = description.Complete(dtypes, graph.source.functions);
-  RequireVariables(node, description.inputs);
+  RequireVariables(graph, node, description.inputs);
   TF_Operation& added = graph.Add(std::move(node));
   graph.built_by_caller.insert(description.name);
   return &added;

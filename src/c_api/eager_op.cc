@@ -86,8 +86,8 @@ std::shared_ptr<const PreparedOp> Prepare(const TFE_Op& op) try {
 
 TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor, TF_Status* status) {
   return Report(status, [&] {
-    const bool strings = NotNull(tensor, "the tensor").value.dtype() == DType::kString;
-    return new TFE_TensorHandle{strings ? Unwrap(*tensor) : tensor->value};
+    const Tensor unwrapped = Unwrap(NotNull(tensor, "the tensor"));
+    return new TFE_TensorHandle{unwrapped.owns_data() ? unwrapped : tensor->value};
   });
 }
 

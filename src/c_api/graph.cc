@@ -87,6 +87,10 @@ DType GraphState::DTypeOf(TF_Output output) const {
                                                                : DType::kInvalid;
 }
 
+const OpDef* GraphState::OpOf(const NodeDef& node) const {
+  return source.functions.contains(node.op) ? nullptr : FindPublicOp(node.op);
+}
+
 GraphState& StateOf(const TF_Graph* graph) { return *NotNull(graph, "the graph").state; }
 
 const NodeDef& NodeOf(const TF_Operation* operation) {

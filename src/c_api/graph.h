@@ -59,6 +59,9 @@ struct GraphState : SharedGraph {
   const NodeDef& NodeOf(TF_Output output, std::string_view role) const;
   // kInvalid if the op is unknown, or has no such output.
   DType DTypeOf(TF_Output output) const;
+  // Null if Rillet lacks the op, or the node calls a function. A SavedModel may have a function
+  // with an op's name, and then the function is meant.
+  const OpDef* OpOf(const NodeDef& node) const;
 
   // One for each node of `source`, in its order.
   std::deque<TF_Operation> operations;

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <unordered_set>
 
 #include "c_api/buffer.h"
 #include "c_api/function.h"
@@ -50,16 +49,23 @@ using Options = TF_ImportGraphDefOptions;
 using Results = TF_ImportGraphDefResults;
 
 // A graph's names, and the scopes that they lie in: "a/b" also takes "a".
-std::unordered_set<std::string> TakenNames(const NodeTable& nodes) {
-  std::unordered_set<std::string> taken;
-  for (const NodeDef& node : nodes) {
-    std::string_view name = node.name;
-    while (taken.emplace(name).second && name.find('/') != std::string_view::npos) {
-      name = name.substr(0, name.rfind('/'));
-    }
+// The scopes are not listed, since those of one name may be as long as its square.
+class TakenNames {
+ public:
+  TakenNames() = default;
+  explicit TakenNames(const NodeTable& nodes) {
+    for (const NodeDef& node : nodes) names_.insert(node.name);
   }
-  return taken;
-}
+
+  bool contains(const std::string& name) const {
+    const std::string scope = name + '/';
+    const auto inside = names_.lower_bound(scope);
+    return names_.contains(name) || (inside != names_.end() && inside->starts_with(scope));
+  }
+
+ private:
+  std::set<std::string_view> names_;
+};
 
 // Checks everything before it changes the graph, whose lock the caller holds.
 class Importer {
@@ -100,7 +106,7 @@ class Importer {
 
  private:
   void ChooseNames() {
-    std::unordered_set<std::string> taken;
+    TakenNames taken;
     if (options_.uniquify_names || options_.uniquify_prefix)
       taken = TakenNames(graph_.source.nodes);
     if (!options_.prefix.empty()) {
@@ -111,7 +117,7 @@ class Importer {
       prefix_ += '/';
     }
     if (!options_.uniquify_names) return;
-    const std::unordered_set<std::string> arriving = TakenNames(imported_.nodes);
+    const TakenNames arriving(imported_.nodes);
     for (const NodeDef& node : imported_.nodes) {
       if (!taken.contains(prefix_ + node.name)) continue;
       std::string name;

@@ -17,8 +17,9 @@ GraphState& GraphOf(const TF_Operation* operation) {
 }
 
 // Also checks the index, if the op is known.
-bool IsRef(const NodeDef& node, Side side, int index) {
-  const OpDef* op = FindPublicOp(node.op);
+bool IsRef(const TF_Operation& operation, Side side, int index) {
+  const NodeDef& node = *operation.node;
+  const OpDef* op = operation.graph->OpOf(node);
   if (op == nullptr) return false;
   const std::vector<Port> ports = PortsOf(*op, AllAttrs(node), side);
   Require(index >= 0 && std::cmp_less(index, ports.size()), "node '", node.name, "' has no ",
@@ -107,8 +108,7 @@ TF_DataType TF_OperationOutputType(TF_Output output) {
   return static_cast<TF_DataType>(Report(nullptr, [&] {
     const GraphState& graph = GraphOf(output.oper);
     const Shared lock(graph.mutex);
-    return TypeNumber(graph.DTypeOf(output),
-                      IsRef(*output.oper->node, Side::kOutputs, output.index));
+    return TypeNumber(graph.DTypeOf(output), IsRef(*output.oper, Side::kOutputs, output.index));
   }));
 }
 
@@ -121,7 +121,7 @@ TF_DataType TF_OperationInputType(TF_Input input) {
     const GraphState& graph = GraphOf(input.oper);
     const Shared lock(graph.mutex);
     return TypeNumber(graph.DTypeOf(SourceOf(input)),
-                      IsRef(*input.oper->node, Side::kInputs, input.index));
+                      IsRef(*input.oper, Side::kInputs, input.index));
   }));
 }
 

@@ -268,11 +268,9 @@ class Rules {
 
 }  // namespace
 
-void InferOutputs(const NodeDef& node, std::span<const Known> inputs, const Host& host,
-                  std::span<Known> outputs) {
-  const OpDef* op = FindPublicOp(node.op);
-  if (op == nullptr) return;
-  std::ignore = Guard([&] { Rules(*op, node, inputs, host, outputs).Apply(); });
+void InferOutputs(const OpDef& op, const NodeDef& node, std::span<const Known> inputs,
+                  const Host& host, std::span<Known> outputs) {
+  std::ignore = Guard([&] { Rules(op, node, inputs, host, outputs).Apply(); });
 }
 
 }  // namespace rillet::c_api

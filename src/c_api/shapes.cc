@@ -6,6 +6,7 @@
 #include "c_api/tensor.h"
 #include "device/cpu_device.h"
 #include "graph/resources.h"
+#include "passes/lower.h"
 #include "session/model_graph.h"
 
 namespace rillet::c_api {
@@ -13,6 +14,11 @@ namespace {
 
 // Only an op that Rillet lacks can be asked for outputs that nothing has counted.
 constexpr int kMaxUncountedOutputs = 1 << 16;
+
+int64_t ExtraOutputs(const SourceGraph& source, const NodeDef& node) {
+  const auto dtypes = OutputDTypes(source, node);
+  return dtypes && !dtypes->empty() ? std::ssize(*dtypes) - 1 : 0;
+}
 
 // Returns false, and changes nothing, if they conflict.
 bool Refine(PartialShape& shape, const PartialShape& more) {
@@ -49,6 +55,8 @@ Known& StaticShapes::Of(TF_Output output) {
   const Host host{*device_, resources};
   // Works from a list rather than by recursion, because graphs are deeper than stacks.
   std::vector<std::pair<const TF_Operation*, bool>> pending = {{output.oper, false}};
+  // A node of a few bytes may claim a million outputs, so they are counted on the way down.
+  int64_t expected = extra_outputs_;
   while (!pending.empty()) {
     const auto [operation, inputs_done] = pending.back();
     pending.pop_back();
@@ -56,6 +64,14 @@ Known& StaticShapes::Of(TF_Output output) {
       Infer(*operation, host);
     } else if (known_.try_emplace(operation).second) {
       pending.emplace_back(operation, true);
+      expected += ExtraOutputs(graph_.source, *operation->node);
+      if (expected > kMaxLinkedNodes) {
+        for (const auto& [unfinished, entered] : pending) {
+          if (entered) known_.erase(unfinished);
+        }
+        Fail(Code::kResourceExhausted, "cannot infer the shapes of more than ", kMaxLinkedNodes,
+             " outputs; '", operation->node->name, "' passes that limit");
+      }
       // What one pass of a loop hands to the next may differ from pass to pass.
       if (operation->node->op.ends_with("NextIteration")) continue;
       for (const std::string& input : DataInputs(*operation->node)) {
@@ -87,7 +103,8 @@ void StaticShapes::Infer(const TF_Operation& operation, const Host& host) {
   std::vector<Known> outputs;
   if (dtypes) {
     for (const DType dtype : *dtypes) outputs.push_back({{dtype}});
-    InferOutputs(node, inputs, host, outputs);
+    if (const OpDef* op = graph_.OpOf(node)) InferOutputs(*op, node, inputs, host, outputs);
+    extra_outputs_ += std::max<int64_t>(std::ssize(outputs) - 1, 0);
   }
   ApplyHints(node, outputs, dtypes.has_value());
   known_[&operation] = std::move(outputs);

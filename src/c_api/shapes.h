@@ -22,8 +22,8 @@ struct Known {
 
 // What follows for a node's outputs from its inputs. Where they conflict, nothing follows: that is
 // for a run to report. `outputs` arrives with its dtypes set.
-void InferOutputs(const NodeDef& node, std::span<const Known> inputs, const Host& host,
-                  std::span<Known> outputs);
+void InferOutputs(const OpDef& op, const NodeDef& node, std::span<const Known> inputs,
+                  const Host& host, std::span<Known> outputs);
 
 // Infers on demand, and remembers. Callers hold the graph's lock exclusively.
 class StaticShapes {
@@ -40,6 +40,8 @@ class StaticShapes {
   const std::shared_ptr<Device> device_;
   // An operation whose inputs are still being visited has an entry with no outputs.
   std::unordered_map<const TF_Operation*, std::vector<Known>> known_;
+  // How many outputs in `known_` are not their operation's first.
+  int64_t extra_outputs_ = 0;
 };
 
 }  // namespace rillet::c_api

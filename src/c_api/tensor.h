@@ -16,7 +16,7 @@ struct TF_Tensor {
 
 namespace rillet::c_api {
 
-// Numbers are borrowed from `tensor`, and strings copied.
+// Numbers are borrowed from `tensor`. Strings are copied, and so are bools that are not all 0 or 1.
 Tensor Unwrap(const TF_Tensor& tensor);
 // The caller may write to the result, which shares numbers with `tensor`. Strings are copied.
 TF_Tensor* Wrap(Tensor&& tensor);
