@@ -38,5 +38,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(rillet_cuda MODULE ${sources} ${objects})
 target_include_directories(rillet_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_link_libraries(rillet_cuda PRIVATE rillet_memory CUDA::cudart CUDA::cublasLt ${CUDNN_LIBRARY})
-target_link_options(rillet_cuda PRIVATE LINKER:--no-undefined
+# With the new tags, LD_LIBRARY_PATH comes before the folders of the build. cuDNN looks there first
+# for its own parts, so with the old ones it could be put together from two releases.
+target_link_options(rillet_cuda PRIVATE LINKER:--no-undefined LINKER:--enable-new-dtags
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -15,9 +15,7 @@ using gpu::Outcome;
 class Card final : public gpu::Card {
  public:
   explicit Card(int number) : context_(number), libraries_(std::in_place) {}
-  ~Card() override {
-    static_cast<void>(context_.Within([&] { libraries_.reset(); }));
-  }
+  ~Card() override { context_.Reset(libraries_); }
 
   Outcome FreeMemory(size_t* bytes) noexcept override {
     size_t total = 0;

@@ -24,6 +24,8 @@ struct Driver {
       Find<decltype(retain)>("cuDevicePrimaryCtxRetain", 7000);
   PFN_cuCtxPushCurrent_v4000 push = Find<decltype(push)>("cuCtxPushCurrent", 4000);
   PFN_cuCtxPopCurrent_v4000 pop = Find<decltype(pop)>("cuCtxPopCurrent", 4000);
+  PFN_cuThreadExchangeStreamCaptureMode_v10010 exchange_mode =
+      Find<decltype(exchange_mode)>("cuThreadExchangeStreamCaptureMode", 10010);
   PFN_cuCtxRecordEvent_v12050 record = Find<decltype(record)>("cuCtxRecordEvent", 12050);
 };
 
@@ -38,6 +40,11 @@ void CheckDriver(CUresult status, const char* action) {
   if (TheDriver().describe(status, &reason) != CUDA_SUCCESS) reason = "unknown error";
   Fail(status == CUDA_ERROR_OUT_OF_MEMORY ? Code::kResourceExhausted : Code::kInternal,
        "CUDA could not ", action, ": ", reason);
+}
+
+void PopContext() {
+  CUcontext popped = nullptr;
+  static_cast<void>(TheDriver().pop(&popped));
 }
 
 }  // namespace
@@ -74,15 +81,20 @@ Context::Context(int card) {
 
 Context::Scope::Scope(const Context& context) {
   CheckDriver(TheDriver().push(context.handle_), "select the card");
+  const CUresult status = TheDriver().exchange_mode(&mode_);
+  if (status != CUDA_SUCCESS) PopContext();
+  CheckDriver(status, "relax the rules of capture");
 }
 
 Context::Scope::~Scope() {
-  CUcontext popped = nullptr;
-  static_cast<void>(TheDriver().pop(&popped));
+  static_cast<void>(TheDriver().exchange_mode(&mode_));
+  PopContext();
 }
 
-void Context::RecordAllWork(cudaEvent_t event) const {
-  CheckDriver(TheDriver().record(handle_, event), "mark the card's work");
+bool Context::RecordAllWork(cudaEvent_t event) const {
+  const CUresult status = TheDriver().record(handle_, event);
+  if (status != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) CheckDriver(status, "mark the card's work");
+  return status == CUDA_SUCCESS;
 }
 
 }  // namespace rillet::cuda

@@ -47,12 +47,18 @@ class Context {
 
   // Makes the context current, and then restores the thread's own. Restoring with cudaSetDevice
   // would open card 0, and take some of its memory, in every process that uses another one.
+  //
+  // It also relaxes the thread's capture mode. In the default one, allocating or waiting fails
+  // while PyTorch, say, captures a graph on any thread, and spoils that graph.
   class Scope {
    public:
     explicit Scope(const Context& context);
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope();
+
+   private:
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
   };
 
   template <class Action>
@@ -63,8 +69,14 @@ class Context {
     });
   }
 
-  // Makes the event stand for the work queued so far on all streams. It spoils any capture.
-  void RecordAllWork(cudaEvent_t event) const;
+  // For destructors. On a thread with no context, CUDA opens card 0 even to destroy a handle.
+  void Reset(auto&... owners) const noexcept {
+    static_cast<void>(Within([&] { (owners.reset(), ...); }));
+  }
+
+  // Makes the event stand for the work queued so far on all streams. If one of them is being
+  // captured, it returns false, and spoils that capture.
+  bool RecordAllWork(cudaEvent_t event) const;
 
  private:
   CUcontext handle_ = nullptr;

@@ -27,8 +27,6 @@ Libraries::Loan::Loan(Libraries& owner) : owner_(owner) {
   if (!owner.idle_dnn_.empty()) {
     handle_ = owner.idle_dnn_.back();
     owner.idle_dnn_.pop_back();
-    // Its last stream may be gone.
-    Check(cudnnSetStream(handle_, nullptr), "leave a stream");
     return;
   }
   owner.dnn_.reserve(owner.dnn_.size() + 1);
@@ -38,6 +36,8 @@ Libraries::Loan::Loan(Libraries& owner) : owner_(owner) {
 }
 
 Libraries::Loan::~Loan() {
+  // The handle outlives the borrower's stream.
+  static_cast<void>(cudnnSetStream(handle_, nullptr));
   const std::scoped_lock lock(owner_.mutex_);
   owner_.idle_dnn_.push_back(handle_);
 }

@@ -4,6 +4,10 @@ namespace rillet::cuda {
 namespace {
 
 struct Recording final : gpu::Recording {
+  explicit Recording(const Context& card) : context(card) {}
+  ~Recording() override { context.Reset(graph); }
+
+  const Context context;
   // CUDA does not let two threads use one graph at once.
   std::mutex mutex;
   Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph;
@@ -22,8 +26,13 @@ Event::Event(const Context& context, bool timed) : context_(context) {
 
 bool Event::Reached() const {
   const cudaError_t status = cudaEventQuery(get());
-  if (status != cudaErrorNotReady) Check(status, "finish its work");
-  return status == cudaSuccess;
+  if (status == cudaErrorNotReady) {
+    // Or the next user of the runtime on this thread could take it for an error of its own.
+    static_cast<void>(cudaGetLastError());
+    return false;
+  }
+  Check(status, "finish its work");
+  return true;
 }
 
 gpu::Outcome Event::Query(bool* reached) noexcept {
@@ -88,7 +97,7 @@ gpu::Outcome Stream::EndCapture(gpu::Recording** recording) noexcept {
     cudaGraph_t captured = nullptr;
     Check(cudaStreamEndCapture(get(), &captured), "capture a graph");
     const Owned<cudaGraph_t, cudaGraphDestroy> owned(captured);
-    auto made = std::make_unique<Recording>();
+    auto made = std::make_unique<Recording>(context_);
     cudaGraphExec_t graph = nullptr;
     Check(cudaGraphInstantiate(&graph, captured), "build a graph");
     made->graph.reset(graph);

@@ -10,6 +10,7 @@ namespace rillet::cuda {
 class Event final : public gpu::Event {
  public:
   Event(const Context& context, bool timed);
+  ~Event() override { context_.Reset(handle_); }
 
   cudaEvent_t get() const { return handle_.get(); }
   bool Reached() const;
@@ -19,13 +20,14 @@ class Event final : public gpu::Event {
   gpu::Outcome SecondsSince(gpu::Event& start, double* seconds) noexcept override;
 
  private:
-  const Context& context_;
+  const Context context_;
   Owned<cudaEvent_t, cudaEventDestroy> handle_;
 };
 
 class Stream final : public gpu::Stream {
  public:
   Stream(const Context& context, Libraries& libraries);
+  ~Stream() override { context_.Reset(dnn_, handle_); }
 
   const Context& context() const { return context_; }
   cudaStream_t get() const { return handle_.get(); }
@@ -41,7 +43,7 @@ class Stream final : public gpu::Stream {
   gpu::Outcome Replay(gpu::Recording& recording) noexcept override;
 
  private:
-  const Context& context_;
+  const Context context_;
   Libraries& libraries_;
   Owned<cudaStream_t, cudaStreamDestroy> handle_;
   std::optional<Libraries::Loan> dnn_;

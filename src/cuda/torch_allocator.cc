@@ -27,18 +27,6 @@ class DeviceMemory final : public SubAllocator {
   void Release(void* base, size_t) noexcept override { static_cast<void>(cudaFree(base)); }
 };
 
-// Lets this thread allocate and query events while PyTorch captures a graph.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { Check(cudaThreadExchangeStreamCaptureMode(&mode_), "relax a capture"); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
 bool IsCapturing(cudaStream_t stream) {
   cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
   Check(cudaStreamIsCapturing(stream, &status), "inspect a stream");
@@ -51,7 +39,6 @@ class TorchArena {
 
   void* Allocate(size_t bytes, cudaStream_t stream) {
     const Context::Scope scope(context_);
-    const RelaxedCapture relaxed;
     const std::scoped_lock lock(mutex_);
     const bool captured = IsCapturing(stream);
     if (captured) capturing_.insert(stream);
@@ -93,7 +80,8 @@ class TorchArena {
   void Mark() {
     if (unmarked_.blocks.empty()) return;
     unmarked_.event = std::make_unique<Event>(context_, false);
-    context_.RecordAllWork(unmarked_.event->get());
+    // Another thread may be capturing a stream that no allocation has named.
+    if (!context_.RecordAllWork(unmarked_.event->get())) return;
     waiting_.emplace_back() = std::exchange(unmarked_, {});
     waiting_bytes_ += waiting_.back().bytes;
   }
