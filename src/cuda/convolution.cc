@@ -21,6 +21,12 @@ bool IsSymmetric(const WindowAxis& axis) {
   return room >= 0 && room / axis.stride + 1 == axis.output;
 }
 
+// cuDNN takes these as 64-bit numbers, but computes with them as int.
+bool FitsInt(const WindowAxis& axis) {
+  return std::max({axis.stride, axis.dilation, axis.before, axis.input}) <= INT32_MAX &&
+         std::max(Extent(axis), axis.input + 2 * axis.before) <= INT32_MAX;
+}
+
 bool IsPointwise(const WindowAxis& axis) {
   return axis.taps == 1 && axis.before == 0 && axis.output == axis.input &&
          (axis.stride == 1 || axis.input == 1);
@@ -33,6 +39,7 @@ int64_t Elements(const std::vector<int64_t>& dims) {
 class Convolution final : public Operation {
  public:
   Convolution(const gpu::Convolution& what, Libraries& libraries) : what_(what) {
+    Support(std::ranges::all_of(what.window.axes, FitsInt), "a convolution's window is too big");
     if (!std::ranges::all_of(what.window.axes, IsSymmetric)) PadExplicitly();
     const int64_t depth = what.in_channels / what.groups;
     x_ = Dims(what.window.batch, what.in_channels, &WindowAxis::input);

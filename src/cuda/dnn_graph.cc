@@ -94,6 +94,8 @@ std::optional<DnnPlan> DnnPlan::Choose(cudnnHandle_t handle, std::span<const Des
       .SetArray(CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
                 std::ssize(operations), Handles(operations).data());
   if (!graph.TryFinalize()) return std::nullopt;
+  // One engine's failure is no reason to pass over the others.
+  Status failure;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (Descriptor& configuration : Candidates(graph, mode)) {
       const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
@@ -103,7 +105,11 @@ std::optional<DnnPlan> DnnPlan::Choose(cudnnHandle_t handle, std::span<const Des
       DnnPlan made;
       made.plan_.Set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
           .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-      if (!made.plan_.TryFinalize()) continue;
+      const Result<bool> built = Guard([&] { return made.plan_.TryFinalize(); });
+      // Which engine runs, and so the result's bits, must not depend on the memory that is free.
+      if (!built && built.status().code() == Code::kResourceExhausted) throw Error(built.status());
+      if (!built) failure = built.status();
+      if (!built || !*built) continue;
       int64_t bytes = 0, number = 0;
       made.plan_.Get(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
       if (bytes > needs.max_workspace) continue;
@@ -114,6 +120,7 @@ std::optional<DnnPlan> DnnPlan::Choose(cudnnHandle_t handle, std::span<const Des
       return made;
     }
   }
+  if (!failure.ok()) throw Error(failure);
   return std::nullopt;
 }
 

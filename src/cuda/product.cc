@@ -10,6 +10,8 @@ namespace {
 
 // Enough to split the sums of a small product over the whole card.
 constexpr uint64_t kMaxWorkspace = 32 << 20;
+// Some of cuBLASLt's kernels put the batch on an axis of the grid that can be no longer.
+constexpr int64_t kMaxBatch = 65535;
 
 // Products that one call computes, and how many such calls there are.
 struct Batching {
@@ -21,7 +23,10 @@ struct Batching {
 Batching ChooseBatching(const gpu::Product& what) {
   const auto [outer, inner] = what.batch;
   const auto joins = [&](const gpu::Matrices& x) { return x.batch[0] == inner * x.batch[1]; };
-  if (joins(what.a) && joins(what.b) && joins(what.c)) return {outer * inner, 1, 1};
+  Support(std::max(outer, inner) <= kMaxBatch, "a batch has over 65535 products on one axis");
+  if (outer * inner <= kMaxBatch && joins(what.a) && joins(what.b) && joins(what.c)) {
+    return {outer * inner, 1, 1};
+  }
   return outer > inner ? Batching{outer, inner, 0} : Batching{inner, outer, 1};
 }
 
@@ -39,7 +44,7 @@ struct Layout {
       std::swap(rows, columns);
     }
     if (columns == 1) leading = rows;
-    Support(std::max({rows, columns, leading, batching.count}) <= INT32_MAX,
+    Support(std::max({rows, columns, leading}) <= INT32_MAX,
             "a product has a dimension of over 2^31");
     cublasLtMatrixLayout_t made = nullptr;
     Check(cublasLtMatrixLayoutCreate(&made, CUDA_R_32F, rows, columns, leading), "lay out");
@@ -171,7 +176,8 @@ class Product final : public Operation {
         &preference, 1, &method.choice, &found);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED) return std::nullopt;
     Check(status, "choose a kernel");
-    return found > 0 ? std::optional(method) : std::nullopt;
+    if (found == 0 || method.choice.state != CUBLAS_STATUS_SUCCESS) return std::nullopt;
+    return method;
   }
 
   gpu::Product what_;

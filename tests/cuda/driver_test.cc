@@ -57,6 +57,40 @@ TEST_F(OnCard, SurvivesRefusals) {
   ExpectAsOnHost(Fill{4, 10, 7}, {}, 40);
 }
 
+TEST_F(OnCard, RefusesWhatTheLibrariesCannotLaunch) {
+  const auto refuses = [&](const auto& what) {
+    Operation* operation = nullptr;
+    const Outcome outcome = card_->Prepare(what, &operation);
+    delete operation;
+    return outcome.code == Outcome::Code::kUnsupported;
+  };
+  const Matrices scalars{.batch = {0, 1}};
+  EXPECT_TRUE(refuses(Product{.batch = {1, 65536}, .a = scalars, .b = scalars, .c = scalars}));
+  EXPECT_TRUE(refuses(Convolution{{1, {{}, {}, {.input = 5, .taps = 3, .stride = 1L << 33}}}}));
+  EXPECT_TRUE(refuses(BatchNorm{65536, 1, 2}));
+}
+
+TEST_F(OnCard, LeavesAThreadWithoutAContext) {
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  ASSERT_NE(driver, nullptr);
+  const auto get_context = reinterpret_cast<int (*)(void**)>(dlsym(driver, "cuCtxGetCurrent"));
+  std::jthread([&] {
+    {
+      const auto stream = NewStream();
+      const auto event = NewEvent();
+      const auto block = Allocate(8);
+      Recording* recording = nullptr;
+      EXPECT_TRUE(stream->BeginCapture().ok());
+      EXPECT_TRUE(stream->Copy(block.get(), block.get() + 4, 4).ok());
+      EXPECT_TRUE(stream->EndCapture(&recording).ok());
+      delete recording;
+    }
+    void* context = nullptr;
+    EXPECT_EQ(get_context(&context), 0);
+    EXPECT_EQ(context, nullptr);
+  }).join();
+}
+
 TEST_F(OnCard, KernelsReachEveryKindOfMemory) {
   for (const MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kUnified, MemoryKind::kPinned}) {
     const std::shared_ptr<char> block = Allocate(1000, kind);

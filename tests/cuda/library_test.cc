@@ -152,6 +152,13 @@ TEST_F(Libraries, Product) {
   }
 }
 
+TEST_F(Libraries, ABatchTooLongForOneCall) {
+  const Matrices dense{{160'000, 4}, 2};
+  ExpectAsOnHost(Product{{2, 40'000}, 2, 2, 2, dense, dense, dense},
+                 {Floats(320'000), Floats(320'000), Floats(2), Floats(1)}, 320'000 * sizeof(float),
+                 {.tolerance = kFloat32});
+}
+
 TEST_F(Libraries, LongProductsKeepNan) {
   for (const int64_t m : {1, 3, 128}) {
     Check({.m = m, .n = 96, .k = 2048, .epilogue = {true, m > 1, Math::kRelu}}, true);
