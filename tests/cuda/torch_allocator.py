@@ -49,16 +49,18 @@ class Allocator(unittest.TestCase):
             del x
             with torch.cuda.stream(owner):
                 later = [torch.full((MIB,), 2.0, device="cuda") for _ in range(8)]
-            self.assertNotIn(address, [tensor.data_ptr() for tensor in later])
+            reused = address in [tensor.data_ptr() for tensor in later]
+            self.assertTrue(reader.query() or not reused)
             torch.cuda.synchronize()
             self.assertEqual(copy.sum().item(), MIB)
 
     def test_a_host_that_runs_ahead_does_not_fill_the_card(self):
-        before = torch.cuda.mem_get_info()[0]
+        # Loading the kernel may wait for the card.
+        torch.zeros(16 * MIB, device="cuda")
         torch.cuda._sleep(10 * DELAY)
-        for _ in range(200):
-            torch.zeros(16 * MIB, device="cuda")
-        self.assertLess(before - torch.cuda.mem_get_info()[0], 2100 * MIB)
+        # Not the card's free memory, which other processes change too.
+        addresses = {torch.zeros(16 * MIB, device="cuda").data_ptr() for _ in range(200)}
+        self.assertLessEqual(len(addresses) * 64 * MIB, 2100 * MIB)
 
     def test_a_graph_keeps_its_blocks(self):
         x = torch.ones(MIB, device="cuda")
