@@ -1,6 +1,7 @@
 #include "ops/array/box_copy.h"
 
 #include "base/error.h"
+#include "ops/array/possible_tensor.h"
 #include "tensor/elements.h"
 
 namespace rillet {
@@ -19,6 +20,7 @@ Layout Broadcast(const Shape& from, const Shape& to) {
 
 BoxCopy::BoxCopy(DType dtype, const Shape& dims, const Layout& from, const Layout& to) {
   if (dims.elements() == 0) return;
+  RequirePossibleTensor(dtype, dims);
   if (!IsPlain(dtype)) {
     managed_ = std::make_shared<Geometry>(dims, from, to);
     return;

@@ -119,6 +119,9 @@ Kernel PrepareLogDeterminant(PrepareContext& c) {
 }
 
 Kernel PrepareLu(PrepareContext& c) {
+  const DType index = c.output_dtype(1);
+  Require(index == DType::kInt32 || index == DType::kInt64,
+          "output_idx_type must be int32 or int64, but is ", index);
   const int64_t n = SideOfMatrices(c, 0);
   return ForEachMatrix(c, {.results = {{n, n}, {n}}}, [n]<class S>(const BatchItem& item) {
     const Lu<S> lu = FactorInvertible(ReadMatrix<S>(item, 0));

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ops/math/elementwise.h"
-#include "tensor/object.h"
 
 namespace rillet {
 namespace {
@@ -70,11 +69,15 @@ struct [[gnu::may_alias]] Bytes {
   std::byte bytes[kBytes];
 };
 
+// A fed bool may be any byte, and a compiler would compute the index from one that it took for 0
+// or 1.
+int ChosenInput(uint8_t condition) { return condition != 0 ? 1 : 2; }
+
 template <class T>
 void SelectBlock(const Block& block) {
-  const auto* condition = static_cast<const bool*>(block.in[0]);
+  const auto* condition = static_cast<const uint8_t*>(block.in[0]);
   for (size_t i = 0; i < block.size; ++i) {
-    static_cast<T*>(block.out)[i] = static_cast<const T*>(block.in[condition[i] ? 1 : 2])[i];
+    static_cast<T*>(block.out)[i] = static_cast<const T*>(block.in[ChosenInput(condition[i])])[i];
   }
 }
 
@@ -86,8 +89,6 @@ void SelectFloats(const Block& block) {
 
 Loop SelectLoop(DType dtype) {
   if (dtype == DType::kFloat32) return {SelectFloats, dtype, 0.5};
-  if (dtype == DType::kString) return {SelectBlock<std::string>, dtype, 50};
-  if (!IsPlain(dtype)) return {SelectBlock<Handle>, dtype, 50};
   switch (DTypeSize(dtype)) {
     case 1:
       return {SelectBlock<Bytes<1>>, dtype};
@@ -102,6 +103,22 @@ Loop SelectLoop(DType dtype) {
   }
 }
 
+Kernel Select(PrepareContext& c, const std::array<Shape, 3>& operands) {
+  if (IsPlain(c.dtype(1))) return Map(c, operands, SelectLoop(c.dtype(1)));
+  const Shape result = BroadcastShapes(BroadcastShapes(operands[0], operands[1]), operands[2]);
+  c.SetShape(0, result);
+  if (c.shapes_only() || result.elements() == 0) return {};
+  // One string may be chosen many times, and CopyElements counts each against the memory limit.
+  return [walk = Broadcast(result, operands)](RunContext& r) {
+    r.pool().ParallelFor(r.output(0).size(), 50, [&](int64_t begin, int64_t end) {
+      walk.ForEachRun(begin, end, 1, [&](const auto& offsets, int64_t position, int64_t) {
+        const int input = ChosenInput(r.in<uint8_t>(0)[offsets[0]]);
+        CopyElements(r.input(input), offsets[input], r.output(0), position, 1);
+      });
+    });
+  };
+}
+
 // The condition is a scalar, chooses rows, or has the branches' shape.
 Kernel PrepareSelect(PrepareContext& c) {
   Shape shape = MergeShapes(c.shape(1), c.shape(2), "the shapes of t and e");
@@ -113,10 +130,12 @@ Kernel PrepareSelect(PrepareContext& c) {
   } else if (condition.rank() > 0) {
     condition = shape = MergeShapes(condition, shape, "the shapes of condition and t");
   }
-  return Map(c, std::array{condition, shape, shape}, SelectLoop(c.dtype(1)));
+  return Select(c, {condition, shape, shape});
 }
 
-Kernel PrepareSelectV2(PrepareContext& c) { return Map(c, SelectLoop(c.dtype(1))); }
+Kernel PrepareSelectV2(PrepareContext& c) {
+  return Select(c, {c.shape(0), c.shape(1), c.shape(2)});
+}
 
 template <class T>
 T Clip(T x, T low, T high) {

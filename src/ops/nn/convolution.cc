@@ -42,9 +42,8 @@ struct Geometry {
 
   std::unique_ptr<cpu::Contraction> Make(const PrepareContext& c, Result result,
                                          const cpu::Epilogue& epilogue = {}) const {
-    return cpu::MakeConvolution(
-        c.pool(), c.output_dtype(0),
-        {sliding.Window(input, taps), input.back(), output.back(), groups, result, epilogue});
+    return CheckedConvolution(
+        c, {sliding.Window(input, taps), input.back(), output.back(), groups, result, epilogue});
   }
 
   // The products in each element of the output. The gradients need as many in all.

@@ -7,6 +7,7 @@
 #include "base/hash_table.h"
 #include "graph/run_control.h"
 #include "ops/op_support.h"
+#include "tensor/reservation.h"
 
 namespace rillet {
 namespace {
@@ -113,7 +114,7 @@ class BeamSearch {
     prefixes_[0].now = {.total = 0, .blank = 0};
   }
 
-  void Step(std::vector<double>& logits) {
+  void Step(std::vector<double>& logits, const RunControl& control) {
     const double largest = *std::ranges::max_element(logits);
     double sum = 0;
     for (const double logit : logits) sum += std::exp(logit - largest);
@@ -128,6 +129,7 @@ class BeamSearch {
     std::ranges::make_heap(beam_, Better{this});
     for (const int64_t id : ranked) {
       if (!Admits(prefixes_[id].before.total)) continue;
+      control.CheckInterrupt();
       for (int64_t label = 0; label + 1 < std::ssize(logits); ++label)
         Grow(id, label, logits[label]);
     }
@@ -192,6 +194,7 @@ class BeamSearch {
       return;
     }
     if (child == children_.end()) {
+      room_.Add(kBytesPerPrefix);
       child = children_.emplace(std::pair(parent, label), std::ssize(prefixes_)).first;
       prefixes_.push_back({.parent = parent, .label = label});
     }
@@ -205,7 +208,12 @@ class BeamSearch {
     std::ranges::push_heap(beam_, Better{this});
   }
 
+  // With its entries in `children_` and `beam_`, and the spare room of all three.
+  static constexpr int64_t kBytesPerPrefix = 3 * sizeof(Prefix);
+
   int64_t width_;
+  // The tree grows with the beam's width, which no tensor's size bounds.
+  Reservation room_;
   // A tree, whose root is the empty prefix.
   std::vector<Prefix> prefixes_;
   HashMap<std::pair<int64_t, int64_t>, int64_t> children_;
@@ -225,7 +233,7 @@ Kernel PrepareBeamSearch(PrepareContext& c) {
     std::vector<std::vector<Labels>> results(paths);
     for (int64_t item = 0; item < r.input(1).size(); ++item) {
       BeamSearch search(width);
-      ForEachStep(r, item, [&](std::vector<double>& logits) { search.Step(logits); });
+      ForEachStep(r, item, [&](std::vector<double>& logits) { search.Step(logits, r.control()); });
       const std::vector<int64_t> ranked = search.Ranked();
       Require(std::ssize(ranked) >= paths, "top_paths is ", paths, ", but there are only ",
               ranked.size());

@@ -2,6 +2,7 @@
 // an operand is copied only if its axes do not merge into those of a matrix.
 #include <numeric>
 
+#include "ops/array/possible_tensor.h"
 #include "ops/nn/einsum_labels.h"
 #include "ops/nn/weighted_sum.h"
 #include "ops/op_support.h"
@@ -57,6 +58,7 @@ class Gathered {
 void ZeroOutput(RunContext& r) { ZeroElements(r.output(0), 0, r.output(0).size()); }
 
 Kernel UnaryKernel(PrepareContext& c, const Equation& equation, const Layout& output) {
+  RequirePossibleTensor(c.dtype(0), c.shape(0));
   ScratchPlan scratch(c);
   Layout input(equation.inputs[0], c.shape(0));
   Gathered gathered;

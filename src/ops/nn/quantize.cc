@@ -230,9 +230,10 @@ Kernel PrepareSymmetric(PrepareContext& c) {
 Kernel PrepareSymmetricGradient(PrepareContext& c) {
   c.SetShape(0, MergeShapes(c.shape(0), c.shape(1), "the shapes of gradients and input"));
   const ChannelView view = ViewAlongAxis(c, 1, true);
-  for (const int output : {1, 2}) c.SetConstant(output, Tensor::Zeros(c.dtype(0), c.shape(2)));
+  for (const int output : {1, 2}) c.SetShape(output, c.shape(2));
   return Dispatch<FloatTypes>(c.dtype(0), [&]<class T>() -> Kernel {
     return [view](RunContext& r) {
+      for (const int output : {1, 2}) ZeroElements(r.output(output), 0, view.channels);
       for (int64_t channel = 0; channel < view.channels; ++channel) {
         const T low = r.in<T>(2)[channel], high = r.in<T>(3)[channel];
         ForEachOfChannel(view, channel, [&](int64_t i) {

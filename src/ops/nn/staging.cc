@@ -1,6 +1,7 @@
 #include "ops/nn/staging.h"
 
 #include "base/error.h"
+#include "ops/array/possible_tensor.h"
 #include "tensor/elements.h"
 
 namespace rillet {
@@ -17,7 +18,7 @@ size_t ScratchPlan::Add(size_t bytes) {
 }
 
 size_t ScratchPlan::Add(DType dtype, const Shape& shape) {
-  return Add(MultiplyDims(shape.elements(), DTypeSize(dtype)));
+  return Add(MultiplyDims(shape.elements(), SupportedSize(dtype)));
 }
 
 Staged Staged::Input(ScratchPlan& scratch, DType dtype, const Shape& dims, const Shape& strides) {

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "cpu/batch_norm.h"
 #include "graph/described_kernel.h"
+#include "ops/array/possible_tensor.h"
+#include "tensor/reservation.h"
 #include "tensor/stored_weights.h"
 
 namespace rillet {
@@ -89,6 +91,20 @@ Fusion Fusion::OfTensorFlow(const PrepareContext& c, const Shape& output, int64_
   }
   if (adds) fusion.residual = Residual(c, 3, output);
   return fusion;
+}
+
+std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
+                                                     const cpu::Convolution& convolution) {
+  const DType dtype = c.output_dtype(0);
+  const cpu::Window& window = convolution.window;
+  RequirePossibleTensor(dtype, {window.input_pixels(), convolution.in_channels});
+  RequirePossibleTensor(dtype, {window.output_pixels(), convolution.out_channels});
+  // Kernels keep an offset for each tap, though the filter may not exist yet.
+  const Shape filter = {window.axes[0].taps, window.axes[1].taps, window.axes[2].taps,
+                        convolution.in_channels / convolution.groups, convolution.out_channels};
+  RequirePossibleTensor(dtype, filter);
+  if (filter.elements() > 0) Reservation().Resize(window.taps() * int64_t{sizeof(int64_t)});
+  return cpu::MakeConvolution(c.pool(), dtype, convolution);
 }
 
 WeightedSum::WeightedSum(PrepareContext& c, ScratchPlan& scratch,

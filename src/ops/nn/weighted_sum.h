@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "cpu/contraction.h"
+#include "cpu/convolution.h"
 #include "cpu/epilogue.h"
 #include "ops/nn/staging.h"
 
@@ -42,6 +43,10 @@ struct Fusion {
   cpu::Activation activation = cpu::Activation::kNone;
   float alpha = 0;
 };
+
+// cpu::MakeConvolution for the node's output dtype, after refusing sizes that no run could hold.
+std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
+                                                     const cpu::Convolution& convolution);
 
 // Constant weights are scaled and packed once, and shared by all the plans that use them in the
 // same form. Others are scaled and packed in scratch memory on every run.

@@ -14,7 +14,9 @@ Kernel PrepareHandle(PrepareContext& c) {
   return {};
 }
 
-Kernel PrepareRead(PrepareContext&) {
+Kernel PrepareRead(PrepareContext& c) {
+  Require(c.num_inputs() == c.num_outputs(), "each of the ", c.num_inputs(),
+          " variable(s) needs one dtype, but there are ", c.num_outputs());
   return [](RunContext& r) {
     for (int i = 0; i < r.num_inputs(); ++i) r.SetOutput(i, ObjectOf<Variable>(r.input(i)).Read());
   };
