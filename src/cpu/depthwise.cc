@@ -56,6 +56,27 @@ constexpr int64_t kLanes = hn::MaxLanes(Floats());
 constexpr int kStrip = 7;
 constexpr int64_t kChannelGroup = 64;
 
+// The addresses of evenly spaced columns, of which those in the padding are never used. Three share
+// one addition, and the compiler cannot park them all on the stack.
+template <class T>
+class Columns {
+ public:
+  HWY_INLINE Columns(T* row, int64_t first, int64_t step)
+      : at_(reinterpret_cast<uintptr_t>(row) + first * sizeof(T)), step_(step * sizeof(T)) {}
+
+  // `x` counts up from 0.
+  HWY_INLINE T* Next(int x) {
+    if (x % 3 == 0) {
+      if (x > 0) at_ += 3 * step_;
+      asm("" : "+r"(at_), "+r"(step_));
+    }
+    return reinterpret_cast<T*>(at_ + x % 3 * step_);
+  }
+
+ private:
+  uintptr_t at_, step_;
+};
+
 // The strip from output column `first` on. Bit x of `inside` says whether input column x of its
 // span is in the image. If kWhole, all its outputs are, and all inputs but the usual padding.
 template <int kTaps, int kStride, bool kWhole>
@@ -74,6 +95,7 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
       // The last vector overlaps the one before it.
       for (int64_t next = begin; next < std::min(begin + group, channels); next += kLanes) {
         const int64_t channel = std::min(next, channels - kLanes);
+        const int64_t at = (index * band.xs.output + first) * channels + channel;
         hn::Vec<Floats> sums[kStrip];
 #pragma GCC unroll 8
         for (auto& sum : sums) sum = hn::LoadU(d, band.bias + channel);
@@ -83,15 +105,13 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
 #pragma GCC unroll 8
           for (int tap = 0; tap < kTaps; ++tap, weight += channels)
             weights[tap] = hn::LoadU(d, weight);
-          const float* inputs = row.inputs[y];
-          int64_t at = left + channel;
+          Columns inputs(row.inputs[y], left + channel, channels);
 #pragma GCC unroll 24
-          for (int x = 0; x < kSpan; ++x, at += channels) {
-            // Keeps the compiler from parking every column's offset on the stack.
-            asm("" : "+r"(at));
+          for (int x = 0; x < kSpan; ++x) {
+            const float* const from = inputs.Next(x);
             const bool checked = !kWhole || x < kTaps / 2 || x >= kSpan - kTaps / 2;
             if (checked && (inside >> x & 1) == 0) continue;
-            const auto input = hn::LoadU(d, inputs + at);
+            const auto input = hn::LoadU(d, from);
 #pragma GCC unroll 8
             for (int i = 0; i < kStrip; ++i) {
               const int tap = x - i * kStride;
@@ -99,15 +119,20 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
             }
           }
         }
-        int64_t at = (index * band.xs.output + first) * channels + channel;
-        const float* const residual = band.residual;
-        float* const output = band.output;
+        const auto each = [&](auto columns, auto visit) HWY_ATTR {
 #pragma GCC unroll 8
-        for (int i = 0; i < kStrip; ++i, at += channels) {
-          if (!kWhole && i >= count) break;
-          if (residual != nullptr) sums[i] = hn::Add(sums[i], hn::LoadU(d, residual + at));
-          hn::StoreU(math::AtMost(math::AtLeast(sums[i], low), high), d, output + at);
+          for (int i = 0; i < kStrip; ++i) {
+            if (kWhole || i < count) visit(sums[i], columns.Next(i));
+          }
+        };
+        if (band.residual != nullptr) {
+          each(Columns(band.residual, at, channels), [&](auto& sum, const float* from) HWY_ATTR {
+            sum = hn::Add(sum, hn::LoadU(d, from));
+          });
         }
+        each(Columns(band.output, at, channels), [&](auto sum, float* to) HWY_ATTR {
+          hn::StoreU(math::AtMost(math::AtLeast(sum, low), high), d, to);
+        });
       }
     }
   }

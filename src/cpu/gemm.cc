@@ -65,10 +65,27 @@ HWY_INLINE void Advance(T*& pointer, int64_t by) {
   asm("" : "+r"(pointer));
 }
 
-// Makes it finish a sum here. Left to itself it reorders the steps, and then runs out of registers.
-HWY_INLINE void Settle([[maybe_unused]] hn::Vec<Floats>& sum) {
-#if HWY_TARGET <= HWY_SSE2
-  asm volatile("" : "+v"(sum.raw));
+// How many of a tile's rows have their inputs read by the multiplications themselves. That takes
+// fewer instructions, which is what counts on a core that another thread shares, but more loads.
+constexpr int DirectRows(int rows, int vectors) {
+  if (HWY_TARGET > HWY_AVX3) return 0;
+  return vectors == 1 ? rows : rows / 3;
+}
+
+// Left to itself the compiler reorders the steps, and then runs out of registers.
+HWY_INLINE void AddProduct(hn::Vec<Floats> input, hn::Vec<Floats> weights, hn::Vec<Floats>& sum) {
+#if HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(input.raw));
+#else
+  sum = hn::MulAdd(input, weights, sum);
+#endif
+}
+
+HWY_INLINE void AddProduct(const float& input, hn::Vec<Floats> weights, hn::Vec<Floats>& sum) {
+#if HWY_TARGET <= HWY_AVX3
+  asm volatile("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "m"(input));
+#else
+  AddProduct(hn::Set(Floats(), input), weights, sum);
 #endif
 }
 
@@ -101,33 +118,41 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
     sums.ForEachRow([&](auto&, int r) RILLET_INLINED { a[r] = r == 0 ? t.a : a[r - 1] + t.a_row; });
     t.a = a[kRows - 1] + t.a_row;
   }
-  constexpr int kUnrolled = kRows * kVectors > 16 ? 2 : 4;
+  constexpr int kDirect = DirectRows(kRows, kVectors);
+  constexpr int kUnrolled = 4;
   const float* b = t.b;
   const char* ahead = t.ahead;
-  const auto add = [&](int64_t step) RILLET_INLINED {
+  // Direct rows keep their pointers at this step, since an index would split their instructions.
+  int64_t step = 0;
+  const auto advance = [&](int64_t by) RILLET_INLINED {
+    step += by;
+    sums.ForEachRow([&](auto&, int r) RILLET_INLINED {
+      if (r < kDirect) Advance(a[r], by);
+    });
+  };
+  const auto add = [&](int i) RILLET_INLINED {
     hn::Vec<Floats> weights[kVectors];
     sums.ForEachVector([&](int v) RILLET_INLINED { weights[v] = hn::Load(d, b + v * kLanes); });
     b += kVectors * kLanes;
     sums.ForEachRow([&](auto& row, int r) RILLET_INLINED {
-      const auto input = hn::Set(d, a[r][step]);
-      sums.ForEachVector([&](int v) RILLET_INLINED {
-        row[v] = hn::MulAdd(input, weights[v], row[v]);
-        Settle(row[v]);
-      });
+      const auto add_row = [&](const auto& input) RILLET_INLINED {
+        sums.ForEachVector([&](int v) RILLET_INLINED { AddProduct(input, weights[v], row[v]); });
+      };
+      r < kDirect ? add_row(a[r][i]) : add_row(hn::Set(d, a[r][step + i]));
     });
   };
   for (const int64_t* piece = t.pieces; piece != t.pieces_end; ++piece) {
-    int64_t step = *piece;
-    for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end; step += kUnrolled) {
+    advance(*piece - step);
+    for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end; advance(kUnrolled)) {
 #pragma GCC unroll 4
       for (int i = 0; i < kUnrolled; ++i) {
         if (i % 2 == 0) __builtin_prefetch(ahead += t.ahead_step, 0, 2);
-        add(step + i);
+        add(i);
       }
     }
 #pragma GCC unroll 1
-    for (const int64_t end = step + (t.piece_depth & (kUnrolled - 1)); step != end; ++step)
-      add(step);
+    for (const int64_t end = step + (t.piece_depth & (kUnrolled - 1)); step != end; advance(1))
+      add(0);
   }
   t.ahead = ahead;
 }
