@@ -107,13 +107,6 @@ constexpr int64_t kMaxBlockRows = 8 * Gemm::kTileRows;
 constexpr int64_t kBlockFloats = 3 << 10;
 constexpr int64_t kLine = 16;
 
-int64_t Offset(const Shape& batch, const Product::Matrices& matrices, int64_t index) {
-  int64_t offset = 0;
-  for (int axis = batch.rank() - 1; axis >= 0; index /= batch[axis--])
-    offset += index % batch[axis] * matrices.batch[axis];
-  return offset;
-}
-
 }  // namespace
 
 Attention::Attention(const ThreadPool& pool, const Problem& problem)
@@ -151,13 +144,13 @@ void Attention::RunRows(const Operands& operands, int64_t matrix, int64_t first,
   float* const keys = scratch;
   float* const values = keys + RoundUp(scoring_.packed_floats(), kLine);
   float* const scores = values + RoundUp(mixing_.packed_floats(), kLine);
-  scoring_.Pack(operands.keys + Offset(p.batch, p.keys, matrix), p.keys.row, p.keys.column, 0,
+  scoring_.Pack(operands.keys + p.keys.Start(p.batch, matrix), p.keys.row, p.keys.column, 0,
                 p.depth, keys);
-  mixing_.Pack(operands.values + Offset(p.batch, p.values, matrix), p.values.row, 1, 0, p.columns,
+  mixing_.Pack(operands.values + p.values.Start(p.batch, matrix), p.values.row, 1, 0, p.columns,
                values);
-  const float* const queries = operands.queries + Offset(p.batch, p.queries, matrix);
-  float* const output = operands.output + Offset(p.batch, p.output, matrix);
-  const int64_t mask = p.mask_kind == Mask::kNone ? 0 : Offset(p.batch, p.mask, matrix);
+  const float* const queries = operands.queries + p.queries.Start(p.batch, matrix);
+  float* const output = operands.output + p.output.Start(p.batch, matrix);
+  const int64_t mask = p.mask_kind == Mask::kNone ? 0 : p.mask.Start(p.batch, matrix);
 
   for (int64_t row = first; row < end; row += block_rows_) {
     const int64_t rows = std::min(block_rows_, end - row);

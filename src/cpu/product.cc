@@ -24,10 +24,10 @@ class PlainProduct final : public Contraction {
     auto* c = static_cast<T*>(operands.output);
     pool.ParallelFor(rows, static_cast<double>(p.n * (p.k + 1)), [&](int64_t begin, int64_t end) {
       for (int64_t index = begin; index < end; ++index) {
-        const Product::Offsets at = p.Locate(index / p.m);
-        const int64_t row = index % p.m;
-        Row(static_cast<const T*>(operands.input) + at.a + row * p.a.row,
-            static_cast<const T*>(operands.weights) + at.b, c + at.c + row * p.c.row);
+        const int64_t matrix = index / p.m, row = index % p.m;
+        Row(static_cast<const T*>(operands.input) + p.a.Start(p.batch, matrix) + row * p.a.row,
+            static_cast<const T*>(operands.weights) + p.b.Start(p.batch, matrix),
+            c + p.c.Start(p.batch, matrix) + row * p.c.row);
       }
     });
     if constexpr (std::is_same_v<T, float>) {
@@ -139,16 +139,11 @@ Product Product::Dense(int64_t m, int64_t n, int64_t k, bool transpose_a, bool t
           .c = {.row = n}};
 }
 
-Product::Offsets Product::Locate(int64_t index) const {
-  Offsets offsets;
-  for (int axis = batch.rank() - 1; axis >= 0; --axis) {
-    const int64_t position = index % batch[axis];
-    index /= batch[axis];
-    offsets.a += position * a.batch[axis];
-    offsets.b += position * b.batch[axis];
-    offsets.c += position * c.batch[axis];
-  }
-  return offsets;
+int64_t Product::Matrices::Start(const Shape& all, int64_t index) const {
+  int64_t start = 0;
+  for (int axis = all.rank() - 1; axis >= 0; index /= all[axis--])
+    start += index % all[axis] * batch[axis];
+  return start;
 }
 
 std::unique_ptr<Contraction> MakeProduct(const ThreadPool& pool, DType dtype, Product product) {

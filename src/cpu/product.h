@@ -14,6 +14,9 @@ namespace rillet::cpu {
 struct Product {
   // Strides, in elements. A batch stride of zero repeats the matrix.
   struct Matrices {
+    // Where matrix number `index` of a batch of shape `all` starts.
+    int64_t Start(const Shape& all, int64_t index) const;
+
     Shape batch;
     int64_t row = 0;
     int64_t column = 1;
@@ -23,12 +26,6 @@ struct Product {
   // One product of dense matrices; a transposed one is stored as [k,m] or [n,k].
   static Product Dense(int64_t m, int64_t n, int64_t k, bool transpose_a = false,
                        bool transpose_b = false);
-
-  // Where each operand's matrix number `index` starts.
-  struct Offsets {
-    int64_t a = 0, b = 0, c = 0;
-  };
-  Offsets Locate(int64_t index) const;
 
   Shape batch;
   int64_t m = 1, n = 1, k = 1;

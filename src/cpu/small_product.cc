@@ -157,21 +157,22 @@ class TiledProduct final : public Contraction {
  private:
   void RunPanel(const Operands& operands, int64_t task) const {
     const Product& p = product_;
-    Product::Offsets at;
+    int64_t a = 0, b = 0, c = 0;
     if (task >= panels_) {
-      at = p.Locate(task / panels_);
+      a = p.a.Start(p.batch, task / panels_);
+      b = p.b.Start(p.batch, task / panels_);
+      c = p.c.Start(p.batch, task / panels_);
       task %= panels_;
     }
     const int64_t first = task * width_;
     const int64_t columns = std::min(width_, p.n - first);
     const Panel panel = {
-        .a = static_cast<const float*>(operands.input) + at.a,
-        .b =
-            static_cast<const float*>(operands.weights) + at.b + (p.reuses_b ? first * p.k : first),
+        .a = static_cast<const float*>(operands.input) + a,
+        .b = static_cast<const float*>(operands.weights) + b + (p.reuses_b ? first * p.k : first),
         .scale = operands.scale != nullptr ? operands.scale + first : nullptr,
         .bias = p.epilogue.bias ? operands.bias + first : nullptr,
-        .residual = p.epilogue.residual ? operands.residual + at.c + first : nullptr,
-        .c = static_cast<float*>(operands.output) + at.c + first,
+        .residual = p.epilogue.residual ? operands.residual + c + first : nullptr,
+        .c = static_cast<float*>(operands.output) + c + first,
         .rows = p.m,
         .columns = columns,
         .depth = p.k,

@@ -134,9 +134,9 @@ class ContractionTest : public testing::Test {
     const Floats a = Numbers(batch * p.m * p.k), b = Numbers(batch * p.k * p.n);
     Doubles sums(batch * p.m * p.n);
     for (int64_t at = 0; at < sums.size(); ++at) {
-      const Product::Offsets first = p.Locate(at / (p.m * p.n));
-      const float* row = a.data() + first.a + at / p.n % p.m * p.a.row;
-      const float* column = b.data() + first.b + at % p.n * p.b.column;
+      const int64_t matrix = at / (p.m * p.n);
+      const float* row = a.data() + p.a.Start(p.batch, matrix) + at / p.n % p.m * p.a.row;
+      const float* column = b.data() + p.b.Start(p.batch, matrix) + at % p.n * p.b.column;
       double sum = 0;
       for (int64_t i = 0; i < p.k; ++i) sum += row[i * p.a.column] * column[i * p.b.row];
       sums[at] = sum;
