@@ -5,14 +5,14 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <cstdio>
 #include <cstring>
 #include <string>
-#include <vector>
 
 #include "base/float_mode.h"
 #include "base/shape_rules.h"
+#include "contest.h"
 #include "cpu/accelerated.h"
 #include "cpu/special_convolutions.h"
 
@@ -42,7 +42,6 @@ constexpr Layer kLayers[] = {
     {112, 3, 2, 96, 96, true},  {56, 3, 1, 144, 144, true},  {28, 5, 1, 240, 240, true},
     {14, 3, 1, 576, 576, true}, {7, 5, 1, 1152, 1152, true}, {30, 7, 1, 100, 100, true}};
 
-constexpr int kRounds = 15;
 constexpr size_t kColdFloats = 32 << 20;
 
 using Buffer = hwy::AlignedFreeUniquePtr<float[]>;
@@ -54,10 +53,8 @@ Buffer Filled(size_t count) {
 }
 
 Convolution Describe(const Layer& layer) {
-  const int64_t output = CeilDiv(layer.size, layer.stride);
-  const int64_t padding =
-      std::max<int64_t>((output - 1) * layer.stride + layer.taps - layer.size, 0);
-  const WindowAxis axis = {layer.size, output, layer.taps, layer.stride, 1, padding / 2};
+  WindowAxis axis = {layer.size, CeilDiv(layer.size, layer.stride), layer.taps, layer.stride};
+  axis.before = axis.after() / 2;
   return {.window = {1, {{{}, axis, axis}}},
           .in_channels = layer.in_channels,
           .out_channels = layer.out_channels,
@@ -78,7 +75,7 @@ class ColdWeights {
   size_t next_ = 0;
 };
 
-void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights) {
+void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights, Contest& contest) {
   const Convolution c = Describe(layer);
   std::unique_ptr<Contraction> methods[] = {
       OneDnnConvolution(pool, c),      PackedConvolution(pool, c), WinogradConvolution(pool, c, 2),
@@ -93,33 +90,17 @@ void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights) {
     scratch_bytes = std::max(scratch_bytes, method ? method->scratch_bytes() : 0);
   const Buffer scratch = Filled(scratch_bytes / sizeof(float) + 1);
 
-  std::vector<double> times[std::size(methods)];
-  for (int round = 0; round < kRounds; ++round) {
-    for (size_t i = 0; i < std::size(methods); ++i) {
-      if (!methods[i]) continue;
-      const float* packed =
-          weights.Take(std::max(filter, methods[i]->packed_bytes() / sizeof(float)));
-      const auto start = std::chrono::steady_clock::now();
-      methods[i]->Run(pool, {input.get(), packed, output.get(), bias.get()}, scratch.get());
-      times[i].push_back(
-          std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-              .count());
-    }
+  for (const auto& method : methods) {
+    if (!method) continue;
+    const size_t floats = std::max(filter, method->packed_bytes() / sizeof(float));
+    contest.Add(method->implementation(), [&, floats] {
+      method->Run(pool, {input.get(), weights.Take(floats), output.get(), bias.get()},
+                  scratch.get());
+    });
   }
-
-  const std::string chosen = MakeConvolution(pool, DType::kFloat32, c)->implementation();
   std::printf("%3ld %ldx%ld/%ld %4ld>%-4ld %s", layer.size, layer.taps, layer.taps, layer.stride,
               c.in_channels, c.out_channels, layer.depthwise ? "dw" : "  ");
-  for (size_t i = 0; i < std::size(methods); ++i) {
-    if (!methods[i]) continue;
-    std::ranges::sort(times[i]);
-    const double median = times[i][kRounds / 2];
-    const std::string name = methods[i]->implementation();
-    std::printf(" | %c%-9s %6.0f us %4.0f", name == chosen ? '*' : ' ',
-                i == 0 ? "oneDNN" : name.c_str(), median,
-                2e-3 * static_cast<double>(filter * c.window.output_pixels()) / median);
-  }
-  std::printf("\n");
+  contest.Decide(MakeConvolution(pool, DType::kFloat32, c)->implementation());
 }
 
 }  // namespace
@@ -129,7 +110,9 @@ int main(int argc, char** argv) {
   const rillet::ScopedFloatMode float_mode;
   rillet::ThreadPool pool(argc > 1 ? std::stoi(argv[1]) : 1);
   rillet::cpu::ColdWeights weights;
-  std::printf(
-      "Size, window, channels | method (* is chosen), time, GFLOP/s of the direct method\n");
-  for (const auto& layer : rillet::cpu::kLayers) rillet::cpu::Compare(pool, layer, weights);
+  rillet::cpu::Contest contest;
+  std::printf("Size, window, channels | method (* is chosen), time\n");
+  for (const auto& layer : rillet::cpu::kLayers)
+    rillet::cpu::Compare(pool, layer, weights, contest);
+  contest.Summarize();
 }

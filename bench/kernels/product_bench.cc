@@ -5,12 +5,12 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <cstdio>
 #include <string>
-#include <vector>
 
 #include "base/float_mode.h"
+#include "contest.h"
 #include "cpu/accelerated.h"
 
 namespace rillet::cpu {
@@ -25,11 +25,10 @@ constexpr Sizes kProducts[] = {{1, 32, 64},     {1, 64, 4},     {1, 128, 512},  
                                {8, 1000, 10},   {16, 64, 64},   {16, 128, 512},  {16, 2048, 1000},
                                {50, 40, 100},   {100, 64, 512}, {128, 384, 384}, {1000, 30, 7}};
 
-constexpr int kRounds = 15;
 // Enough for any operand above.
 constexpr size_t kFloats = 3 << 20;
 
-void Compare(ThreadPool& pool, const Sizes& sizes, float* buffers) {
+void Compare(ThreadPool& pool, const Sizes& sizes, float* buffers, Contest& contest) {
   Product product = Product::Dense(sizes.rows, sizes.columns, sizes.depth);
   product.reuses_b = product.epilogue.bias = true;
   const std::unique_ptr<Contraction> methods[] = {
@@ -37,25 +36,11 @@ void Compare(ThreadPool& pool, const Sizes& sizes, float* buffers) {
   const Contraction::Operands operands = {buffers, buffers + kFloats, buffers + 2 * kFloats,
                                           buffers};
   const int64_t calls = 1 + 1'000'000 / (sizes.rows * sizes.depth * sizes.columns);
-  std::vector<std::chrono::duration<double, std::micro>> times[std::size(methods)];
-  for (int round = 0; round < kRounds; ++round) {
-    for (size_t i = 0; i < std::size(methods); ++i) {
-      const auto start = std::chrono::steady_clock::now();
-      for (int64_t call = 0; call < calls; ++call)
-        methods[i]->Run(pool, operands, buffers + 3 * kFloats);
-      times[i].emplace_back(std::chrono::steady_clock::now() - start);
-    }
-  }
-
-  const std::string chosen = MakeProduct(pool, DType::kFloat32, product)->implementation();
+  for (const auto& method : methods)
+    contest.Add(method->implementation(),
+                [&] { method->Run(pool, operands, buffers + 3 * kFloats); });
   std::printf("%4ld %4ld>%-4ld", sizes.rows, sizes.depth, sizes.columns);
-  for (size_t i = 0; i < std::size(methods); ++i) {
-    std::ranges::sort(times[i]);
-    const std::string name = methods[i]->implementation();
-    std::printf(" | %c%-6s %7.2f us", name == chosen ? '*' : ' ', i == 0 ? "oneDNN" : name.c_str(),
-                times[i][kRounds / 2].count() / static_cast<double>(calls));
-  }
-  std::printf("\n");
+  contest.Decide(MakeProduct(pool, DType::kFloat32, product)->implementation(), calls);
 }
 
 }  // namespace
@@ -68,5 +53,8 @@ int main(int argc, char** argv) {
   const auto buffers = hwy::AllocateAligned<float>(4 * kFloats);
   std::fill_n(buffers.get(), 4 * kFloats, 0.25F);
   std::printf("Rows, depth, columns | method (* is chosen), time\n");
-  for (const auto& sizes : rillet::cpu::kProducts) rillet::cpu::Compare(pool, sizes, buffers.get());
+  rillet::cpu::Contest contest;
+  for (const auto& sizes : rillet::cpu::kProducts)
+    rillet::cpu::Compare(pool, sizes, buffers.get(), contest);
+  contest.Summarize();
 }

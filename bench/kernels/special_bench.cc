@@ -5,14 +5,14 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
-#include <chrono>
+
 #include <cstdio>
-#include <functional>
+
 #include <string>
-#include <vector>
 
 #include "base/float_mode.h"
 #include "base/shape_rules.h"
+#include "contest.h"
 #include "cpu/accelerated.h"
 #include "cpu/row_pooling.h"
 #include "cpu/special_convolutions.h"
@@ -75,7 +75,6 @@ constexpr Layer kLayers[] = {{kDense, 120, 3, 1, 3, 10},
                              {kAverage, 56, 2, 2, 128},
                              {kAverage, 45, 2, 2, 45}};
 
-constexpr int kRounds = 15;
 // Enough for any operand above.
 constexpr size_t kFloats = 4 << 20;
 
@@ -95,7 +94,7 @@ class Bench {
                        layer.dilation};
     axis.before = axis.after() / 2;
     const Window window = {1, {{{}, axis, axis}}};
-    methods_.clear();
+
     if (layer.kind >= kMax) {
       const Pooling pooling = {window, layer.in_channels,
                                layer.kind == kMax ? Pooling::Kind::kMax : Pooling::Kind::kAverage};
@@ -115,50 +114,30 @@ class Bench {
     }
     std::printf("%-10s %3ld %ldx%ld/%ld %4ld>%-4ld", kKindNames[layer.kind], layer.size, layer.taps,
                 layer.taps, layer.stride, layer.in_channels, layer.out_channels);
-    TakeTurns();
+    contest_.Decide(chosen_);
   }
 
- private:
-  struct Method {
-    std::string name;
-    std::function<void()> run;
-    std::vector<std::chrono::duration<double, std::micro>> times;
-  };
+  void Summarize() { contest_.Summarize(); }
 
+ private:
   void Add(std::unique_ptr<Pooler> pooler) {
     if (!pooler) return;
-    methods_.push_back(
-        {chosen_ = pooler->implementation(), [this, pooler = std::shared_ptr(std::move(pooler))] {
-           pooler->Run(pool_, *input_, *output_, *scratch_);
-         }});
+    contest_.Add(chosen_ = pooler->implementation(),
+                 [this, pooler = std::shared_ptr(std::move(pooler))] {
+                   pooler->Run(pool_, *input_, *output_, *scratch_);
+                 });
   }
 
   void Add(std::unique_ptr<Contraction> sum) {
     if (!sum) return;
-    methods_.push_back({sum->implementation(), [this, sum = std::shared_ptr(std::move(sum))] {
-                          sum->Run(pool_, {*input_, *weights_, *output_, *weights_}, *scratch_);
-                        }});
-  }
-
-  void TakeTurns() {
-    for (int round = 0; round < kRounds; ++round) {
-      for (Method& method : methods_) {
-        const auto start = std::chrono::steady_clock::now();
-        method.run();
-        method.times.emplace_back(std::chrono::steady_clock::now() - start);
-      }
-    }
-    for (Method& method : methods_) {
-      std::ranges::sort(method.times);
-      std::printf(" | %c%-10.10s %5.0f us", method.name == chosen_ ? '*' : ' ', method.name.c_str(),
-                  method.times[kRounds / 2].count());
-    }
-    std::printf("\n");
+    contest_.Add(sum->implementation(), [this, sum = std::shared_ptr(std::move(sum))] {
+      sum->Run(pool_, {*input_, *weights_, *output_, *weights_}, *scratch_);
+    });
   }
 
   ThreadPool pool_;
   Buffer input_, weights_, output_, scratch_;
-  std::vector<Method> methods_;
+  Contest contest_;
   std::string chosen_;
 };
 
@@ -168,6 +147,7 @@ class Bench {
 int main(int argc, char** argv) {
   const rillet::ScopedFloatMode float_mode;
   rillet::cpu::Bench bench(argc > 1 ? std::stoi(argv[1]) : 1);
-  std::printf("Kind, size, window, channels | method (oneDNN's first; * is chosen), time\n");
+  std::printf("Kind, size, window, channels | method (* is chosen), time\n");
   for (const auto& layer : rillet::cpu::kLayers) bench.Compare(layer);
+  bench.Summarize();
 }

@@ -1,0 +1,66 @@
+// Times the ways to compute one layer against each other.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdio>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace rillet::cpu {
+
+class Contest {
+ public:
+  // A layer's first method is oneDNN's.
+  void Add(std::string name, std::function<void()> run) {
+    methods_.push_back({std::move(name), std::move(run)});
+  }
+
+  // The methods take turns of so many calls. It prints the median call of each, and starts anew.
+  void Decide(const std::string& chosen, int64_t calls = 1) {
+    for (int round = 0; round < kRounds; ++round) {
+      for (Method& method : methods_) {
+        const auto start = std::chrono::steady_clock::now();
+        for (int64_t call = 0; call < calls; ++call) method.run();
+        method.times.emplace_back(std::chrono::steady_clock::now() - start);
+      }
+    }
+    double reference = 0;
+    for (Method& method : methods_) {
+      std::ranges::sort(method.times);
+      const double median = method.times[kRounds / 2].count() / static_cast<double>(calls);
+      const bool ours = &method != methods_.data();
+      if (!ours) reference = median;
+      if (ours && method.name == chosen) gains_[chosen].push_back(reference / median);
+      std::printf(" | %c%-10s %8.2f us", method.name == chosen ? '*' : ' ',
+                  ours ? method.name.c_str() : "oneDNN", median);
+    }
+    std::printf("\n");
+    methods_.clear();
+  }
+
+  void Summarize() {
+    std::printf("\noneDNN's time over ours, where ours is chosen: least, median, most\n");
+    for (auto& [name, gains] : gains_) {
+      std::ranges::sort(gains);
+      std::printf("%-10s %2zu layers %6.2f %6.2f %6.2f\n", name.c_str(), gains.size(),
+                  gains.front(), gains[gains.size() / 2], gains.back());
+    }
+  }
+
+ private:
+  static constexpr int kRounds = 41;
+
+  struct Method {
+    std::string name;
+    std::function<void()> run;
+    std::vector<std::chrono::duration<double, std::micro>> times;
+  };
+
+  std::vector<Method> methods_;
+  std::map<std::string, std::vector<double>> gains_;
+};
+
+}  // namespace rillet::cpu
