@@ -29,13 +29,24 @@ def _packages(libraries: Iterable[Path], names: Collection[str]) -> Iterator[tup
             print(f"Warning: add the licence of {prefix / file}, which is not from conda")
 
 
+def _unpacked(prefix: Path, package: _Package) -> Path:
+    folder = Path(package["extracted_package_dir"])
+    if not folder.exists():
+        sys.exit(f"{folder} held a licence, and is gone. Delete {prefix} to fetch it again.")
+    return folder
+
+
+def _gpl(prefix: Path) -> Path:
+    """GCC's libraries come with only their exception to the GPL. The linker's package has it."""
+    record = next(prefix.glob("conda-meta/ld_impl_*.json"))
+    return _unpacked(prefix, json.loads(record.read_text())) / "info/licenses/COPYING3"
+
+
 def copy(libraries: Iterable[Path], names: Collection[str], folder: Path) -> None:
     rows = []
     for prefix, package in _packages(libraries, names):
         target = folder / "third-party" / package["name"]
-        unpacked = Path(package["extracted_package_dir"])
-        if not unpacked.exists():
-            sys.exit(f"{unpacked} held a licence, and is gone. Delete {prefix} to fetch it again.")
+        unpacked = _unpacked(prefix, package)
         # Most packages keep their licences beside their files, and a few among them.
         texts = {file: file.name for file in (unpacked / "info/licenses").rglob("*")}
         texts |= {
@@ -43,6 +54,8 @@ def copy(libraries: Iterable[Path], names: Collection[str], folder: Path) -> Non
             for file in package["files"]
             if file.startswith("share/licenses/")
         }
+        if "GCC-exception" in package["license"]:
+            texts[_gpl(prefix)] = "COPYING3"
         target.mkdir(parents=True, exist_ok=True)
         for text, name in texts.items():
             if text.is_file():

@@ -96,3 +96,5 @@ class Outside(unittest.TestCase):
         self.assertLessEqual({"onednn", "libprotobuf", "libstdcxx", "eigen"}, set(listed))
         for name in listed:
             self.assertTrue(files_under(licenses / "third-party" / name), name)
+        gpl = (licenses / "third-party/libstdcxx/COPYING3").read_text()
+        self.assertIn("GNU GENERAL PUBLIC LICENSE", gpl)
