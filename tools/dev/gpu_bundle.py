@@ -15,7 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tools.dev import models
-from tools.dev.build import build, configure
+from tools.dev.build import build
 from tools.dev.environment import BUILD, CACHE, ROOT
 
 _NAME = "rillet-gpu"
@@ -74,7 +74,7 @@ def _model(folder: Path, packer: Path) -> bytes:
 
 
 def gpu_bundle() -> None:
-    if "librillet_cuda.so" not in (configure() / "build.ninja").read_text():
+    if "librillet_cuda.so" not in (build("build.ninja") / "build.ninja").read_text():
         sys.exit("The CUDA plug-in is not built here: it needs nvcc 13 and cuDNN 9")
     folder = build(*_BINARIES)
     binaries = {name: folder / name for name in _BINARIES.values()}

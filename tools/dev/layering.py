@@ -39,6 +39,11 @@ _LIBRARIES = {
 }
 
 
+# Abseil's own tables do not survive running out of memory, so only their wrapper includes them.
+_HASH_TABLES = ("absl/container/flat_hash", "absl/container/node_hash")
+_SAFE_TABLES = Path("src/base/hash_table.h")
+
+
 def _layer(root: Path, file: Path) -> str | None:
     top, *rest = file.relative_to(root).parts
     if top == "include":
@@ -70,3 +75,5 @@ def violations(root: Path, files: Iterable[Path]) -> Iterator[str]:
         for name, header in includes(root, file).items():
             if not _may_include(root, layer, name, header):
                 yield f"{where}: {layer} may not include {name}"
+            elif name.startswith(_HASH_TABLES) and where != _SAFE_TABLES:
+                yield f"{where}: include {_SAFE_TABLES} in place of {name}"
