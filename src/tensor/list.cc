@@ -1,5 +1,7 @@
 #include "tensor/list.h"
 
+#include <atomic>
+
 #include "base/error.h"
 
 namespace rillet {
@@ -26,6 +28,11 @@ Tensor ZerosLike(const Tensor& tensor, int depth) {
 }
 
 }  // namespace
+
+uint64_t Container::NextBirth() {
+  static std::atomic<uint64_t> births;
+  return births.fetch_add(1, std::memory_order_relaxed);
+}
 
 Container::~Container() {
   // The outermost destructor on a thread lets go of what the inner ones hand to it.

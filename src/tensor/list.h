@@ -25,11 +25,18 @@ class Container : public Object {
   // New items are unset. A negative size, or one above the limit, is an error.
   void Resize(int64_t size);
   void Push(Tensor item);
+  // Greater for those made later. A copy has its original's.
+  uint64_t birth() const { return birth_; }
 
   // For `items`, and before it, so that a copy counts them before it makes them.
   Reservation room;
   // Each owns its elements, or is invalid because it was never set.
   std::vector<Tensor> items;
+
+ private:
+  static uint64_t NextBirth();
+
+  uint64_t birth_ = NextBirth();
 };
 
 class TensorList final : public Container {

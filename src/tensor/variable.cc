@@ -1,6 +1,7 @@
 #include "tensor/variable.h"
 
 #include "base/error.h"
+#include "tensor/holding.h"
 #include "tensor/stored_weights.h"
 
 namespace rillet {
@@ -17,6 +18,7 @@ std::pair<Tensor, uint64_t> Variable::Snapshot() const {
 }
 
 void Variable::Assign(Tensor value) {
+  RequireNoResources(value);
   value = Seal(std::move(value));
   const std::scoped_lock lock(mutex_);
   std::swap(value_, value);

@@ -43,9 +43,38 @@ class OpBounds : public testing::Test {
 };
 
 TEST_F(OpBounds, HandlesCannotBeChainedWithoutEnd) {
-  ExpectRefused(g.Op("AnonymousMutableHashTable", {},
-                     {{"key_dtype", DType::kInt64}, {"value_dtype", DType::kResource}}),
-                "values cannot be resources");
+  const auto wrapped = [&](const std::string& resource) {
+    const std::string once =
+        g.Op("OptionalFromValue", {resource}, {{"Toutput_types", Types(1, DType::kResource)}});
+    return g.Op("OptionalFromValue", {once}, {{"Toutput_types", Types(1, DType::kVariant)}});
+  };
+  const auto run = [&](const std::string& target) { g.Open()->Run({.targets = {target}}, {}); };
+  const auto refused = [&](const std::string& target, const std::string& cause) {
+    ExpectFailure([&] { run(target); }, Code::kInvalidArgument, {cause});
+  };
+  const std::string table = g.Op("AnonymousMutableHashTable", {},
+                                 {{"key_dtype", DType::kInt64}, {"value_dtype", DType::kVariant}});
+  refused(g.Op("LookupTableInsertV2", {table, Ints({}, {1}), wrapped(table)},
+               {{"Tin", DType::kInt64}, {"Tout", DType::kVariant}}),
+          "cannot be resources");
+  const std::string variable = g.Variable();
+  refused(g.Op("AssignVariableOp", {variable, wrapped(variable)}, {{"dtype", DType::kVariant}}),
+          "cannot be resources");
+
+  const auto stack_after = [&](const Names& controls) {
+    Names inputs = {g.Constant(Tensor::Scalar(-1))};
+    inputs.insert(inputs.end(), controls.begin(), controls.end());
+    return g.Op("StackV2", inputs, {{"elem_type", DType::kVariant}});
+  };
+  const auto push = [&](const std::string& stack, const std::string& resource) {
+    return g.Op("StackPushV2", {stack, wrapped(resource)}, {{"T", DType::kVariant}});
+  };
+  const std::string outer = stack_after({}), inner = stack_after({"^" + outer});
+  run(push(outer, inner));
+  run(push(outer, variable));
+  refused(push(inner, outer), "made after it");
+  refused(push(outer, outer), "made after it");
+
   const auto encode = [&](const std::string& values, DType dtype) {
     return g.Op("RaggedTensorToVariant", {values},
                 {{"RAGGED_RANK", 0}, {"Tvalues", dtype}, {"batched_input", false}});

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "ops/list/sequence.h"
+#include "tensor/holding.h"
 
 namespace rillet {
 namespace {
@@ -41,6 +42,7 @@ Kernel PreparePush(PrepareContext& c) {
               value.dtype());
       Require(stack.max_size < 0 || stack.size() < stack.max_size, "the stack is full at ",
               stack.max_size, " elements");
+      RequireNewerResources(value, stack);
       stack.Push(value);
     });
     r.SetOutput(0, value);

@@ -3,6 +3,7 @@
 
 #include "cpu/combine.h"
 #include "ops/list/sequence.h"
+#include "tensor/holding.h"
 
 namespace rillet {
 namespace {
@@ -38,6 +39,7 @@ class TensorArray final : public Container {
 
   void Write(int64_t index, Tensor value) {
     RequireDType(value.dtype());
+    RequireNewerResources(value, *this);
     if (options_.grows && index >= size()) Grow(index + 1);
     State& state = StateAt(index);
     RequireElementShape(value.shape(), options_.element_shape);

@@ -3,6 +3,7 @@
 #include "ops/array/indexing.h"
 #include "ops/array/strided_slice.h"
 #include "ops/op_support.h"
+#include "tensor/holding.h"
 #include "tensor/variable.h"
 
 namespace rillet {
@@ -20,6 +21,7 @@ void RequireDType(const Variable& variable, const Tensor& value, DType dtype) {
 void Update(RunContext& r, absl::FunctionRef<void(Tensor& value, const Tensor& operand)> change) {
   auto& variable = ObjectOf<Variable>(r.input(0));
   const Tensor& operand = r.input(r.num_inputs() - 1);
+  RequireNoResources(operand);
   variable.Update([&](Tensor& value) {
     RequireDType(variable, value, operand.dtype());
     change(value, operand);

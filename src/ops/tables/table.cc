@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "ops/strings/hash.h"
 #include "tensor/elements.h"
+#include "tensor/holding.h"
 
 namespace rillet {
 namespace {
@@ -60,8 +61,7 @@ Table::Table(Spec spec)
   const DType key = spec_.key_dtype;
   Require(key == DType::kString || key == DType::kInt32 || key == DType::kInt64,
           "keys must be string, int32 or int64, not ", key);
-  // A chain of tables that hold each other would be freed by recursion, and a ring never.
-  Require(spec_.value_dtype != DType::kResource, "a table's values cannot be resources");
+
   if (!dense()) return;
   Require(key_shape_.rank() <= 1 && key_size_ > 0 && spec_.value_shape.rank() <= 1,
           "a dense table's keys and values must be scalars or vectors");
@@ -172,6 +172,7 @@ void Table::Put(std::string_view key, const Tensor& keys, const Tensor& values, 
 }
 
 void Table::Insert(const Tensor& keys, const Tensor& values) {
+  RequireNoResources(values);
   RequireValueDType(values);
   const Shape expected = ValuesShape(keys.dtype(), keys.shape());
   Require(values.shape() == expected, "the values have shape ", values.shape(), ", not ", expected);
@@ -211,6 +212,7 @@ void Table::Remove(const Tensor& keys) {
 }
 
 void Table::Import(const Tensor& keys, const Tensor& values) {
+  RequireNoResources(values);
   RequireValueDType(values);
   const Shape expected = ValuesShape(keys.dtype(), keys.shape());
   const int64_t count = keys.size() / key_size_;
