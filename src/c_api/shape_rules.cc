@@ -9,6 +9,7 @@
 #include "graph/op.h"
 #include "graph/prepared.h"
 #include "graph/run_control.h"
+#include "passes/typing.h"
 #include "tensor/elements.h"
 
 namespace rillet::c_api {
@@ -84,7 +85,7 @@ class Rules {
   }
 
   void Apply() {
-    if (Declared() || node_.op->prepare == nullptr ||
+    if (Declared() || node_.op->prepare == nullptr || FindUnknownDType(node_) ||
         std::ranges::any_of(node_.op->inputs, &ArgDef::ref)) {
       return;
     }

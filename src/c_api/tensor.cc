@@ -58,20 +58,10 @@ bool IsAligned(const void* data) {
   return reinterpret_cast<uintptr_t>(data) % kDefaultAlignment == 0;
 }
 
-// C takes any byte but 0 as true, and kernels count and index with bools.
-Tensor UnwrapBools(const Tensor& bools) {
-  uint8_t bits = 0;
-  for (const uint8_t byte : std::span(bools.data<uint8_t>(), bools.size())) bits |= byte;
-  if (bits <= 1) return bools.Borrow();
-  Tensor copy = bools.Clone();
-  NormalizeBools(copy);
-  return copy;
-}
-
 }  // namespace
 
 Tensor Unwrap(const TF_Tensor& tensor) {
-  if (tensor.value.dtype() == DType::kBool) return UnwrapBools(tensor.value);
+  if (tensor.value.dtype() == DType::kBool) return WithNormalBools(tensor.value.Borrow());
   if (tensor.value.dtype() != DType::kString) return tensor.value.Borrow();
   Tensor strings(DType::kString, tensor.value.shape());
   const auto* item = tensor.value.data<TF_TString>();

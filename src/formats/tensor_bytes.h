@@ -19,6 +19,16 @@ inline void NormalizeBools(Tensor& tensor) {
   for (uint8_t& byte : std::span(tensor.data<uint8_t>(), tensor.size())) byte = byte != 0;
 }
 
+// The same for a caller's bools, which are copied if they need a change.
+inline Tensor WithNormalBools(Tensor tensor) {
+  uint8_t bits = 0;
+  for (const uint8_t byte : std::span(tensor.data<uint8_t>(), tensor.size())) bits |= byte;
+  if (bits <= 1) return tensor;
+  tensor = tensor.Clone();
+  NormalizeBools(tensor);
+  return tensor;
+}
+
 // Reverses the bytes of each number, and of each half of a complex one.
 inline void SwapByteOrder(Tensor& tensor) {
   const bool complex = tensor.dtype() == DType::kComplex64 || tensor.dtype() == DType::kComplex128;

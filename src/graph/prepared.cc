@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "graph/device.h"
 #include "graph/op.h"
+#include "tensor/elements.h"
 
 namespace rillet {
 namespace {
@@ -50,6 +51,8 @@ std::optional<Prepared> PrepareOnFacts(const Node& node, const Host& host, bool 
     for (const Value& input : node.inputs) {
       const PartialShape& shape = input.fact().shape;
       if (!shape || !(partial || shape->known())) return std::nullopt;
+      // No such tensor can arrive, and a kernel's tables would be as large.
+      if (!shapes_only && shape->elements() > kMaxTensorBytes) return std::nullopt;
     }
     for (int index : HostInputs(node)) {
       if (!node.inputs[index].fact().value.valid()) return std::nullopt;

@@ -7,7 +7,6 @@
 #include "graph/control_flow.h"
 #include "graph/op.h"
 
-#include "passes/loop_lists.h"
 #include "passes/regions.h"
 #include "passes/rewrite.h"
 #include "passes/walk.h"
@@ -223,8 +222,6 @@ void Split(Graph& graph, Node& loop, int threads) {
 }  // namespace
 
 void SplitLoopsByBatch(Graph& graph, int threads) {
-  ReadListsInPlace(graph);
-  StackListsInPlace(graph);
   const size_t count = graph.nodes().size();
   for (size_t id = 0; id < count; ++id) {
     if (graph.nodes()[id]->Is(kLoopOp)) Split(graph, *graph.nodes()[id], threads);

@@ -1,9 +1,8 @@
 #include "passes/blocks.h"
 
-#include <algorithm>
-
 #include "cpu/convolution_block.h"
 #include "graph/convolution_block.h"
+#include "passes/fused_convolution.h"
 #include "passes/product.h"
 #include "passes/rewrite.h"
 #include "passes/uses.h"
@@ -12,29 +11,10 @@
 namespace rillet {
 namespace {
 
-// All of the node that decides whether it suits a block; or empty if it is no fused convolution.
+// A block takes only constant weights.
 std::optional<cpu::Convolution> ConvolutionOf(const Node* node) {
-  if (node == nullptr || !node->Is(kFusedConvOp) || !IsFixedFloat(node->outputs[0]) ||
-      !IsFixedFloat(node->inputs[0].fact()) || !node->inputs[1].fact().value.valid())
-    return std::nullopt;
-  const Shape& input = *node->inputs[0].fact().shape;
-  const Shape& filter = *node->inputs[1].fact().shape;
-  const Shape& output = *node->outputs[0].shape;
-  cpu::Convolution c = {
-      .window = {input[0]},
-      .in_channels = input[3],
-      .out_channels = output[3],
-      .groups = node->attrs["depthwise"].AsBool() ? input[3] : input[3] / filter[2],
-      .epilogue = {.residual = node->inputs.size() > kResidualInput}};
-  const std::string& padding = node->attrs["padding"].AsString();
-  for (const int index : {1, 2}) {
-    cpu::WindowAxis& axis = c.window.axes[index];
-    axis = {input[index], output[index], filter[index - 1], node->attrs["strides"].AsInts()[index],
-            node->attrs["dilations"].AsInts()[index]};
-    if (padding == "SAME") axis.before = std::max<int64_t>(axis.after(), 0) / 2;
-    if (padding == "EXPLICIT") axis.before = node->attrs["explicit_paddings"].AsInts()[2 * index];
-  }
-  return c;
+  auto convolution = FusedConvolution(node);
+  return convolution && node->inputs[1].fact().value.valid() ? convolution : std::nullopt;
 }
 
 void Join(Graph& graph, const std::vector<Node*>& stages, const Node& depthwise) {

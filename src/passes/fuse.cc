@@ -6,10 +6,12 @@
 #include "graph/op.h"
 #include "passes/activation.h"
 #include "passes/attention.h"
+#include "passes/batch_loops.h"
 #include "passes/blocks.h"
 #include "passes/chains.h"
 #include "passes/dilations.h"
 #include "passes/hoist.h"
+#include "passes/loop_lists.h"
 #include "passes/norms.h"
 #include "passes/padding.h"
 #include "passes/product.h"
@@ -195,14 +197,18 @@ void FuseEpilogues(Graph& graph, FuseFor device) {
   if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
 }
 
-}  // namespace
-
-void Fuse(Graph& graph, FuseFor device) {
+// `loop_threads` is how many threads may share the graph's own loops, or 0 to leave them whole.
+void FuseWithin(Graph& graph, FuseFor device, int loop_threads) {
+  ReadListsInPlace(graph);
+  if (loop_threads > 0) {
+    StackListsInPlace(graph);
+    SplitLoopsByBatch(graph, loop_threads);
+  }
   HoistProducts(graph);
   for (const auto& node : graph.nodes()) {
     for (auto& region : node->regions) {
       auto fused = std::make_shared<Graph>(Extractor::Reordered(*region));
-      Fuse(*fused, device);
+      FuseWithin(*fused, device, 0);
       region = std::move(fused);
     }
   }
@@ -218,5 +224,11 @@ void Fuse(Graph& graph, FuseFor device) {
   if (device == FuseFor::kCpu) FuseBlocks(graph);
   FuseChains(graph);
 }
+
+}  // namespace
+
+void FuseForCpu(Graph& graph, int threads) { FuseWithin(graph, FuseFor::kCpu, threads); }
+
+void FuseForGpu(Graph& graph) { FuseWithin(graph, FuseFor::kGpu, 0); }
 
 }  // namespace rillet

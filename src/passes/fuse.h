@@ -7,7 +7,8 @@ namespace rillet {
 // Some fused ops have kernels only for the CPU.
 enum class FuseFor { kCpu, kGpu };
 
-// Merges runs of nodes into single kernels, in a simplified graph and in its regions.
-void Fuse(Graph& graph, FuseFor device = FuseFor::kCpu);
+// These merge runs of nodes into single kernels, in a simplified graph and in its regions.
+void FuseForCpu(Graph& graph, int threads);
+void FuseForGpu(Graph& graph);
 
 }  // namespace rillet

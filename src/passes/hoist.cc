@@ -1,7 +1,7 @@
 #include "passes/hoist.h"
 
 #include "passes/loop_editor.h"
-#include "passes/loop_lists.h"
+
 #include "passes/rewrite.h"
 #include "tensor/elements.h"
 
@@ -40,7 +40,6 @@ int64_t Hoist(Graph& graph, LoopEditor& editor, Node& product, int64_t room) {
 }  // namespace
 
 void HoistProducts(Graph& graph) {
-  ReadListsInPlace(graph);
   EditLoops(graph, [&](LoopEditor& editor) {
     int64_t room = kMaxHoistedElements;
     for (size_t id = 0, count = editor.body().nodes().size(); id < count; ++id)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/fused_convolution.h"
 #include "passes/product.h"
 #include "passes/rewrite.h"
 #include "passes/uses.h"
@@ -12,14 +13,9 @@ namespace {
 
 const std::vector<int64_t> kOnes = {1, 1, 1, 1};
 
-bool IsFixedConv(const Node& node) {
-  return node.Is(kFusedConvOp) && IsFixedFloat(node.outputs[0]) &&
-         IsFixedFloat(node.inputs[0].fact()) && IsFixedFloat(node.inputs[1].fact());
-}
-
 // Whether all that `reader` does with the output of `source` is to pick pixels by these strides.
 bool PicksPixels(const Node& reader, const Node& source, const Attr& strides, const Uses& uses) {
-  return IsFixedConv(reader) && reader.inputs[0].node == &source &&
+  return FusedConvolution(&reader) && reader.inputs[0].node == &source &&
          std::ranges::count(uses.consumers(&source), &reader) == 1 &&
          reader.inputs[1].fact().shape->Product(0, 2) == 1 &&
          reader.attrs["padding"].AsString() != "EXPLICIT" && reader.attrs["strides"] == strides;
@@ -27,21 +23,20 @@ bool PicksPixels(const Node& reader, const Node& source, const Attr& strides, co
 
 // SAME padding depends on the strides, so it is written out before they change.
 void FixPadding(Node& conv) {
-  if (conv.attrs["padding"].AsString() != "SAME") return;
-  const Shape& filter = *conv.inputs[1].fact().shape;
-  if (filter.Product(0, 2) == 1) return;
+  const cpu::Window window = FusedConvolution(&conv)->window;
+  if (conv.attrs["padding"].AsString() != "SAME" || window.taps() == 1) return;
+  const cpu::WindowAxis &ys = window.axes[1], &xs = window.axes[2];
   conv.attrs.Set("padding", "EXPLICIT");
   conv.attrs.Set("explicit_paddings",
-                 Attr::ListOf<int64_t>({0, 0, (filter[0] - 1) / 2, filter[0] / 2,
-                                        (filter[1] - 1) / 2, filter[1] / 2, 0, 0}));
+                 Attr::ListOf<int64_t>({0, 0, ys.before, ys.after(), xs.before, xs.after(), 0, 0}));
 }
 
 void TakeStrides(Graph& graph, Node& conv, const Attr& strides) {
+  FixPadding(conv);
   const Shape steps(strides.AsInts());
   const Shape whole = *conv.outputs[0].shape;
   Shape& picked = *conv.outputs[0].shape;
   for (const int axis : {1, 2}) picked[axis] = CeilDiv(whole[axis], steps[axis]);
-  FixPadding(conv);
   conv.attrs.Set("strides", strides);
   if (conv.inputs.size() <= kResidualInput) return;
   Value& residual = conv.inputs[kResidualInput];
@@ -59,11 +54,11 @@ void SinkStrides(Graph& graph) {
   const Attr unit = Attr::ListOf(kOnes);
   for (size_t id = count; id-- > 0;) {
     Node& conv = *graph.nodes()[id];
-    if (!IsFixedConv(conv) || !uses.mergeable(&conv) || uses.consumers(&conv).empty() ||
+    if (!FusedConvolution(&conv) || !uses.mergeable(&conv) || uses.consumers(&conv).empty() ||
         conv.attrs["strides"] != unit || conv.attrs["dilations"] != unit)
       continue;
     const auto readers = uses.consumers(&conv);
-    if (!IsFixedConv(*readers[0])) continue;
+    if (!FusedConvolution(readers[0])) continue;
     const Attr strides = readers[0]->attrs["strides"];
     if (strides == unit || !std::ranges::all_of(readers, [&](const Node* reader) {
           return PicksPixels(*reader, conv, strides, uses);

@@ -75,6 +75,8 @@ class Typer {
   }
 
   void Check(Node& node) {
+    if (const auto dtype = FindUnknownDType(node))
+      Fail(Code::kInvalidArgument, "dtype number ", static_cast<int>(*dtype), " is not supported");
     const std::vector<Port> ports = node.op->InputPorts(node.attrs);
     Require(ports.size() == node.inputs.size(), "expected ", ports.size(), " input(s), but got ",
             node.inputs.size());
@@ -143,6 +145,16 @@ class Typer {
 };
 
 }  // namespace
+
+std::optional<DType> FindUnknownDType(const Node& node) {
+  for (const Value& input : node.inputs) {
+    if (DTypeSize(input.dtype()) == 0) return input.dtype();
+  }
+  for (const Fact& output : node.outputs) {
+    if (DTypeSize(output.dtype) == 0) return output.dtype;
+  }
+  return std::nullopt;
+}
 
 void ResolveTypes(Graph& linked) { Typer(linked).Run(); }
 

@@ -9,4 +9,7 @@ namespace rillet {
 // get casts to and from float32.
 void ResolveTypes(Graph& linked);
 
+// A file may give any number as a dtype, and no op's Prepare expects that.
+std::optional<DType> FindUnknownDType(const Node& node);
+
 }  // namespace rillet

@@ -6,7 +6,8 @@
 #include "base/float_mode.h"
 #include "base/fork.h"
 #include "exec/frame.h"
-#include "passes/batch_loops.h"
+
+#include "formats/tensor_bytes.h"
 #include "passes/branches.h"
 #include "passes/fuse.h"
 #include "passes/lower.h"
@@ -53,7 +54,11 @@ void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetch
   Plan::Lease frame;
   const auto run = [&] {
     frame = plan->Borrow();
-    for (size_t i = 0; i < feeds.size(); ++i) frame->SetArg(static_cast<int>(i), feeds[i].Borrow());
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      const bool bools = feeds[i].dtype() == DType::kBool;
+      frame->SetArg(static_cast<int>(i),
+                    bools ? WithNormalBools(feeds[i].Borrow()) : feeds[i].Borrow());
+    }
     frame->Run(control);
     for (size_t i = 0; i < fetches.size(); ++i) fetches[i] = frame->Take(static_cast<int>(i));
   };
@@ -130,13 +135,12 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
     auto specialized =
         std::make_shared<Graph>(Simplify(*folded_, facts, variables_, host, budget_, control));
     if (core_.accelerator == nullptr) {
-      SplitLoopsByBatch(*specialized, host.device.pool().threads());
-      Fuse(*specialized);
+      FuseForCpu(*specialized, host.device.pool().threads());
       SplitBranches(*specialized, host.device.pool().threads());
       SealWeights(*specialized, SealedFor::kCpuKernels);
     } else {
       // Nothing is split among threads, since a queue takes work from one.
-      Fuse(*specialized, FuseFor::kGpu);
+      FuseForGpu(*specialized);
       SealWeights(*specialized, SealedFor::kOtherDevices);
     }
     control.CheckInterrupt();

@@ -68,6 +68,11 @@ class Numbers(unittest.TestCase):
                     value = np.asarray(random.uniform(0, 100, shape)).astype(dtype)
                     same(send(value), value)
 
+    def test_any_byte_but_zero_is_true(self):
+        given = np.uint8([0, 1, 2, 255])
+        same(echo("BOOL")(given.view(np.bool_)).view(np.uint8), np.uint8([0, 1, 1, 1]))
+        same(given, np.uint8([0, 1, 2, 255]))
+
     def test_any_layout(self):
         send = echo("FLOAT")
         grid = np.arange(24, dtype=np.float32).reshape(4, 6)

@@ -1,7 +1,6 @@
 // Ops that read a tensor's shape, or give its elements another.
 #include <cstring>
 
-#include "ops/array/possible_tensor.h"
 #include "ops/op_support.h"
 
 namespace rillet {
@@ -120,8 +119,8 @@ Kernel PrepareBitcast(PrepareContext& c) {
   const DType from = c.dtype(0);
   const DType to = c.output_dtype(0);
   Require(IsPlain(from) && IsPlain(to) && to != DType::kBool, "cannot bitcast ", from, " to ", to);
-  const int64_t from_size = SupportedSize(from);
-  const int64_t to_size = SupportedSize(to);
+  const auto from_size = static_cast<int64_t>(DTypeSize(from));
+  const auto to_size = static_cast<int64_t>(DTypeSize(to));
   Shape shape = c.shape(0);
   if (from_size > to_size) {
     shape.push_back(from_size / to_size);

@@ -69,15 +69,11 @@ struct [[gnu::may_alias]] Bytes {
   std::byte bytes[kBytes];
 };
 
-// A fed bool may be any byte, and a compiler would compute the index from one that it took for 0
-// or 1.
-int ChosenInput(uint8_t condition) { return condition != 0 ? 1 : 2; }
-
 template <class T>
 void SelectBlock(const Block& block) {
-  const auto* condition = static_cast<const uint8_t*>(block.in[0]);
+  const auto* condition = static_cast<const bool*>(block.in[0]);
   for (size_t i = 0; i < block.size; ++i) {
-    static_cast<T*>(block.out)[i] = static_cast<const T*>(block.in[ChosenInput(condition[i])])[i];
+    static_cast<T*>(block.out)[i] = static_cast<const T*>(block.in[condition[i] ? 1 : 2])[i];
   }
 }
 
@@ -112,7 +108,7 @@ Kernel Select(PrepareContext& c, const std::array<Shape, 3>& operands) {
   return [walk = Broadcast(result, operands)](RunContext& r) {
     r.pool().ParallelFor(r.output(0).size(), 50, [&](int64_t begin, int64_t end) {
       walk.ForEachRun(begin, end, 1, [&](const auto& offsets, int64_t position, int64_t) {
-        const int input = ChosenInput(r.in<uint8_t>(0)[offsets[0]]);
+        const int input = r.in<bool>(0)[offsets[0]] ? 1 : 2;
         CopyElements(r.input(input), offsets[input], r.output(0), position, 1);
       });
     });

@@ -1,7 +1,6 @@
 #include "ops/nn/staging.h"
 
 #include "base/error.h"
-#include "ops/array/possible_tensor.h"
 #include "tensor/elements.h"
 
 namespace rillet {
@@ -18,7 +17,7 @@ size_t ScratchPlan::Add(size_t bytes) {
 }
 
 size_t ScratchPlan::Add(DType dtype, const Shape& shape) {
-  return Add(MultiplyDims(shape.elements(), SupportedSize(dtype)));
+  return Add(MultiplyDims(shape.elements(), static_cast<int64_t>(DTypeSize(dtype))));
 }
 
 Staged Staged::Input(ScratchPlan& scratch, DType dtype, const Shape& dims, const Shape& strides) {
