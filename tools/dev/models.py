@@ -10,7 +10,7 @@ from tools.dev.environment import BUILD, CACHE
 from tools.dev.oracle import chosen, run_module
 
 # Raise the number whenever tools/oracle/write_models.py would write something else.
-FOLDER = CACHE / "models-1"
+FOLDER = CACHE / "models-2"
 HEADLINE = [
     "resnet50",
     "mobilenet_v2",

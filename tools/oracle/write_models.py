@@ -61,7 +61,6 @@ def _write_keras(
     shape: Sequence[int],
     folder: Path,
     vocabulary: int = 0,
-    atol: float = 1e-5,
 ) -> None:
     """With a `vocabulary`, the input is token numbers."""
     keras.utils.set_random_seed(1)
@@ -80,7 +79,7 @@ def _write_keras(
     if len(shape) == 3:
         fit_batch_norms(model, draw(4))
     model.export(folder / "model", verbose=False)
-    _finish(folder, [draw(count) for count in _BATCHES], 1e-4, atol)
+    _finish(folder, [draw(count) for count in _BATCHES], 1e-4, 1e-5)
 
 
 def _write_v1(build: Callable[[Any], Any], folder: Path) -> None:
@@ -149,12 +148,12 @@ _MODELS: dict[str, Callable[[Path], None]] = {
     "inception_v3": _small_application(applications.InceptionV3),
     "mobilenet_v3": _small_application(applications.MobileNetV3Small, takes_bytes=True),
     "convnext_tiny": _small_application(applications.ConvNeXtTiny, takes_bytes=True),
-    "unet": functools.partial(_write_keras, architectures.unet, (128, 128, 3), atol=2e-4),
-    "odd_cnn": functools.partial(_write_keras, architectures.odd_cnn, (99, 99, 3), atol=1e-4),
-    "segmenter": functools.partial(_write_keras, architectures.segmenter, (128, 128, 3), atol=2e-4),
+    "unet": functools.partial(_write_keras, architectures.unet, (128, 128, 3)),
+    "odd_cnn": functools.partial(_write_keras, architectures.odd_cnn, (99, 99, 3)),
+    "segmenter": functools.partial(_write_keras, architectures.segmenter, (128, 128, 3)),
     "bigru": functools.partial(_write_keras, architectures.bigru, (80, 40)),
     "text_cnn": functools.partial(
-        _write_keras, architectures.text_cnn, (400,), vocabulary=architectures.VOCABULARY, atol=1e-4
+        _write_keras, architectures.text_cnn, (400,), vocabulary=architectures.VOCABULARY
     ),
 }
 
