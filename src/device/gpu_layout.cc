@@ -39,7 +39,8 @@ std::vector<int> VisibleCards(const std::string& list, int count) {
 std::vector<size_t> Limits(const GpuCard& card, int id, double fraction,
                            std::span<const double> virtual_mib) {
   const auto memory = static_cast<double>(card.memory_bytes);
-  if (virtual_mib.empty()) return {static_cast<size_t>(fraction > 0 ? fraction * memory : memory)};
+  if (virtual_mib.empty())
+    return {static_cast<size_t>(fraction > 0 ? std::min(fraction * memory, 0x1p62) : memory)};
   Require(virtual_mib.size() <= kMaxDevicesPerCard, "card ", id, " cannot have more than ",
           kMaxDevicesPerCard, " virtual devices");
   std::vector<size_t> limits;

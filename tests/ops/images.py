@@ -99,6 +99,8 @@ def warping(t):
     t.op("ImageProjectiveTransformV2", images(t), transforms(1), [3, 3], interpolation="BILINEAR")
     t.op(name, images(t), transforms(3), [3, 3], 0.0, interpolation="NEAREST")
     t.op(name, images(t), transforms(1), [0, 3], 0.0, interpolation="NEAREST")
+    outside = [[1.0, 0, 100, 0, 1, 0, 0, 0]]
+    t.op(name, images(t, np.int32), outside, [2, 2], 3e9, interpolation="NEAREST")
 
 
 @cases

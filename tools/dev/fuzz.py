@@ -17,5 +17,7 @@ def fuzz(targets: Sequence[str], seconds: int) -> None:
         corpus = folder / "corpus" / target
         corpus.mkdir(parents=True, exist_ok=True)
         options = [f"-max_total_time={seconds}", "-timeout=60", f"-artifact_prefix={corpus}-"]
+        # Naming each new function takes longer than finding it.
+        options += ["-print_funcs=0"]
         options += ["-max_len=48", "-len_control=0"] if target == "graph" else []
         BUILD.run(folder / "bin/fuzzer", *options, corpus, extra={"RILLET_FUZZ": target})

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/image/resizing.h"
+#include "ops/math/scalar_math.h"
 
 namespace rillet {
 namespace {
@@ -37,6 +38,12 @@ float MapInside(FillMode mode, float at, float size) {
 }
 
 template <class T>
+T PixelValue(float value) {
+  if constexpr (std::is_integral_v<T>) return FloatToInt<T>(value);
+  return static_cast<T>(value);
+}
+
+template <class T>
 void WarpRow(RunContext& r, FillMode mode, bool bilinear, int64_t row) {
   const Shape& input = r.input(0).shape();
   const Shape& shape = r.output(0).shape();
@@ -44,7 +51,7 @@ void WarpRow(RunContext& r, FillMode mode, bool bilinear, int64_t row) {
   const int64_t index = row / shape[1];
   const T* image = r.in<T>(0) + index * input[1] * input[2] * channels;
   const float* t = r.in<float>(1) + (r.input(1).dim(0) == 1 ? 0 : index * 8);
-  const auto fill = static_cast<T>(r.num_inputs() > 3 ? *r.in<float>(3) : 0);
+  const T fill = PixelValue<T>(r.num_inputs() > 3 ? *r.in<float>(3) : 0);
   // Null off the image.
   const auto pixel = [&](double y, double x) -> const T* {
     if (!(y >= 0 && y < input[1] && x >= 0 && x < input[2])) return nullptr;
@@ -72,8 +79,8 @@ void WarpRow(RunContext& r, FillMode mode, bool bilinear, int64_t row) {
         return (left + 1 - x) * static_cast<float>(a ? a[i] : fill) +
                (x - left) * static_cast<float>(b ? b[i] : fill);
       };
-      out[i] = static_cast<T>((top + 1 - y) * across(corners[0], corners[1]) +
-                              (y - top) * across(corners[2], corners[3]));
+      out[i] = PixelValue<T>((top + 1 - y) * across(corners[0], corners[1]) +
+                             (y - top) * across(corners[2], corners[3]));
     }
   }
 }
