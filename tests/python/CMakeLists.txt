@@ -10,5 +10,7 @@ foreach(name values model typing ray)
   set_tests_properties(python_${name} PROPERTIES FIXTURES_REQUIRED packages
                        ENVIRONMENT RILLET_DIST=${PROJECT_BINARY_DIR}/dist)
 endforeach()
+set_property(TEST python_model APPEND PROPERTY ENVIRONMENT
+             SIMULATOR=$<TARGET_FILE:rillet_simulator_plugin>)
 # Ray gives its processes a fixed time to start.
 set_tests_properties(python_ray PROPERTIES RUN_SERIAL ON)

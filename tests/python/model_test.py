@@ -13,6 +13,7 @@ import time
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from graphs import CONTRACTS, SAVED_MODEL, load_nodes, node
@@ -95,6 +96,15 @@ class Errors(unittest.TestCase):
                 rillet.load(SAVED_MODEL, **options)
         for options in ({"threads": 1.5}, {"tags": [1]}, {"device": 0}, {"readable_folders": [1]}):
             self.assertRaises(TypeError, rillet.load, SAVED_MODEL, **options)
+
+    def test_a_gpu_gives_the_answer_or_says_what_is_missing(self):
+        with mock.patch.dict(os.environ, RILLET_GPU_PLUGIN="/no/plug-in.so"):
+            self.assertEqual(rillet.load(SAVED_MODEL)(ROW)["y"].tolist(), ANSWER["y"])
+            with self.fails(rillet.Error, "UNAVAILABLE", "/no/plug-in.so does not load"):
+                rillet.load(SAVED_MODEL, device="gpu")
+        with mock.patch.dict(os.environ, RILLET_GPU_PLUGIN=os.environ["SIMULATOR"]):
+            model = rillet.load(SAVED_MODEL, device="gpu")
+            self.assertEqual(model(ROW)["y"].tolist(), ANSWER["y"])
 
     def test_calling(self):
         model = rillet.load(SAVED_MODEL)
