@@ -13,6 +13,13 @@ set_source_files_properties(
   ${generated}/formats/schema.pb.cc checkpoint_records.cc config.cc example.cc model_files.cc model_path.cc
   text_format.cc PROPERTIES COMPILE_OPTIONS -O1)
 
+# Under a sanitizer, messages assert when destroyed that their parsing ended, but running out of
+# memory cuts it short.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  set_property(SOURCE ${generated}/formats/schema.pb.cc APPEND PROPERTY COMPILE_OPTIONS
+               -fno-sanitize=address,thread)
+endif()
+
 # Text files are parsed by reflection, from the schema's own text.
 file(READ ${schema} schema_text)
 file(CONFIGURE OUTPUT ${generated}/formats/schema_text.inc CONTENT "R\"proto(@schema_text@)proto\""

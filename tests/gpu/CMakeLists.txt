@@ -23,6 +23,11 @@ add_test(NAME gpu_card COMMAND gpu_test --gtest_filter=Card/*
 set_tests_properties(gpu_card PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME gpu_clients COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/clients_test.py)
+# Python cannot load a sanitized library.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  set(only Command)
+endif()
+add_test(NAME gpu_clients
+         COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/clients_test.py ${only})
 set_property(TEST gpu_clients PROPERTY ENVIRONMENT RILLET=$<TARGET_FILE:rillet_cli>
              SIMULATOR=$<TARGET_FILE:rillet_simulator_plugin> LIBTENSORFLOW=$<TARGET_FILE:tensorflow>)
