@@ -122,15 +122,16 @@ class Bench {
  private:
   void Add(std::unique_ptr<Pooler> pooler) {
     if (!pooler) return;
-    contest_.Add(chosen_ = pooler->implementation(),
-                 [this, pooler = std::shared_ptr(std::move(pooler))] {
-                   pooler->Run(pool_, *input_, *output_, *scratch_);
-                 });
+    chosen_ = pooler->implementation();
+    contest_.Add(chosen_, [this, pooler = std::shared_ptr(std::move(pooler))] {
+      pooler->Run(pool_, *input_, *output_, *scratch_);
+    });
   }
 
   void Add(std::unique_ptr<Contraction> sum) {
     if (!sum) return;
-    contest_.Add(sum->implementation(), [this, sum = std::shared_ptr(std::move(sum))] {
+    const std::string name = sum->implementation();
+    contest_.Add(name, [this, sum = std::shared_ptr(std::move(sum))] {
       sum->Run(pool_, {*input_, *weights_, *output_, *weights_}, *scratch_);
     });
   }

@@ -143,6 +143,14 @@ bool IsOftenInPadding(const Convolution& c) {
          xs.output <= 20 * xs.before && c.window.taps() * c.in_channels * c.out_channels < 200'000;
 }
 
+// With 16 registers, tiles of one or two vectors load too much for what they compute. First layers
+// still gain, but for those whose four vectors make two such tiles of strided windows.
+bool IsThinForFewRegisters(const Convolution& c) {
+  if (VectorLanes() != 8) return false;
+  if (c.in_channels >= 8) return c.out_channels <= 16;
+  return c.window.axes[2].stride > 1 && CeilDiv(c.out_channels, 8) == 4;
+}
+
 // The most terms with which setting up other kernels' tiles is much of their time. Near
 // this, oneDNN's calls are as quick, but it takes far longer to prepare.
 constexpr int64_t kShortSum = 96;
@@ -150,7 +158,10 @@ constexpr int64_t kShortSum = 96;
 // Ours for the kinds of layer where bench/kernels shows it mostly ahead, and else oneDNN's.
 std::unique_ptr<Contraction> FloatConvolution(const ThreadPool& pool, const Convolution& c) {
   if (auto depthwise = DepthwiseConvolution(pool, c)) return depthwise;
-  if (auto multiplied = MultipliedDepthwise(pool, c)) return multiplied;
+  if (auto multiplied = MultipliedDepthwise(pool, c)) {
+    auto fast = VectorLanes() >= 16 && c.window.taps() > 25 ? OneDnnConvolution(pool, c) : nullptr;
+    return std::move(fast ? fast : multiplied);
+  }
   if (c.in_channels <= 4 * c.groups) {
     if (auto grouped = GroupedConvolution(pool, c)) return grouped;
   }
@@ -162,6 +173,7 @@ std::unique_ptr<Contraction> FloatConvolution(const ThreadPool& pool, const Conv
     if (auto winograd = WinogradConvolution(pool, c, tile)) return winograd;
   }
   if (auto narrow = NarrowConvolution(pool, c)) return narrow;
+  if (auto fast = IsThinForFewRegisters(c) ? OneDnnConvolution(pool, c) : nullptr) return fast;
   if (c.window.taps() * c.in_channels <= kShortSum) {
     if (auto slim = SlimConvolution(pool, c)) return slim;
   }
