@@ -125,10 +125,10 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
   // Direct rows keep their pointers at this step, since an index would split their instructions.
   int64_t step = 0;
   const auto advance = [&](int64_t by) RILLET_INLINED {
-    step += by;
     sums.ForEachRow([&](auto&, int r) RILLET_INLINED {
       if (r < kDirect) Advance(a[r], by);
     });
+    return by;
   };
   const auto add = [&](int i) RILLET_INLINED {
     hn::Vec<Floats> weights[kVectors];
@@ -142,8 +142,9 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
     });
   };
   for (const int64_t* piece = t.pieces; piece != t.pieces_end; ++piece) {
-    advance(*piece - step);
-    for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end; advance(kUnrolled)) {
+    step += advance(*piece - step);
+    for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end;
+         step += advance(kUnrolled)) {
 #pragma GCC unroll 4
       for (int i = 0; i < kUnrolled; ++i) {
         if (i % 2 == 0) __builtin_prefetch(ahead += t.ahead_step, 0, 2);
@@ -151,7 +152,8 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
       }
     }
 #pragma GCC unroll 1
-    for (const int64_t end = step + (t.piece_depth & (kUnrolled - 1)); step != end; advance(1))
+    for (const int64_t end = step + (t.piece_depth & (kUnrolled - 1)); step != end;
+         step += advance(1))
       add(0);
   }
   t.ahead = ahead;
