@@ -32,6 +32,8 @@ from tools.dev.oracle import chosen
 _PUBLIC_MODELS = ROOT.parent / "shared/models"
 # A runtime that takes more seconds than this to start keeps its process from round to round.
 _SLOW_START = 1.0
+# A shared machine's speed can change within a second, so a round is cut into turns this short.
+_TURN_SECONDS = 0.06
 
 
 @dataclass(frozen=True)
@@ -53,31 +55,37 @@ class Entry:
     runner: Runner | None = None
     # Of the other settings, which may start sooner or need less memory.
     trials: list[Measurement] = field(default_factory=list)
-    rounds: list[Measurement] = field(default_factory=list)
+    # The turns of each round.
+    rounds: list[list[Measurement]] = field(default_factory=list)
     failure: str = ""
 
     def choose(self, job: Job, seconds: float) -> None:
         """Turns on each switch in turn, and leaves it on if that is quicker."""
-        names = switches(self.runtime, job)
-        best = None
-        for changes in [{}, *({name: True} for name in names)] if names else []:
-            rival = Entry(self.runtime, replace(self.setting, **changes))
-            rival.take_turn(job, seconds)
-            self.trials += rival.rounds
-            # If all fail, the first turn says why.
-            if rival.rounds and (best is None or rival.rounds[0].latency < best.latency):
-                best, self.setting = rival.rounds[0], rival.setting
-                self.runner, rival.runner = rival.runner, self.runner
-            rival.close()
-        self.trials = [trial for trial in self.trials if trial is not best]
+        for name in switches(self.runtime, job):
+            rival = Entry(self.runtime, replace(self.setting, **{name: True}))
+            with contextlib.closing(rival):
+                _play_round([self, rival], job, seconds)
+                if not rival.failure and (self.failure or rival.ratios(self)[0] < 1):
+                    self.setting, self.failure = rival.setting, ""
+                    self.runner, rival.runner = rival.runner, self.runner
+                    self.rounds, rival.rounds = rival.rounds, self.rounds
+                self.trials += [turns[0] for turns in rival.rounds if turns]
+            self.rounds = []
 
-    def take_turn(self, job: Job, seconds: float) -> None:
+    def start_round(self, job: Job) -> None:
+        self.rounds.append([])
         try:
-            self.runner = self.runner or Runner(self.runtime, self.setting, job)
-            self.rounds.append(self.runner.take_turn(seconds))
+            if not self.failure:
+                self.runner = self.runner or Runner(self.runtime, self.setting, job)
         except CannotRun as error:
             self.failure = str(error)
-        if self.failure or self.rounds[-1].cold_start < _SLOW_START:
+
+    def take_turn(self, seconds: float) -> None:
+        try:
+            if self.runner:
+                self.rounds[-1].append(self.runner.take_turn(seconds))
+        except CannotRun as error:
+            self.failure = str(error)
             self.close()
 
     def close(self) -> None:
@@ -86,22 +94,39 @@ class Entry:
         self.runner = None
 
     def best(self, figure: Callable[[Measurement], float]) -> float:
-        return min([median(map(figure, self.rounds)), *map(figure, self.trials)])
+        return min([median(figure(turns[0]) for turns in self.rounds), *map(figure, self.trials)])
+
+    def ratios(self, other: Entry) -> list[float]:
+        """Its time over the other's, in each round. Only neighbouring turns are compared."""
+        return [
+            median(own.latency / theirs.latency for own, theirs in zip(*rounds))
+            for rounds in zip(self.rounds, other.rounds)
+        ]
 
     def result(self, job: Job, ours: Entry) -> Result:
         result = Result(job.case.name, job.threads, self.runtime, self.failure)
         if self.failure:
             return result
-        # Only neighbours in time are compared, since a machine's speed drifts.
-        pairs = [] if self is ours or ours.failure else list(zip(self.rounds, ours.rounds))
         return replace(
             result,
-            setting=self.rounds[0].setting,
-            latency=median(measurement.latency for measurement in self.rounds),
-            ratios=[theirs.latency / own.latency for theirs, own in pairs],
+            setting=self.rounds[0][0].setting,
+            latency=median(turn.latency for turns in self.rounds for turn in turns),
+            ratios=[] if self is ours or ours.failure else self.ratios(ours),
             cold_start=self.best(lambda measurement: measurement.cold_start),
             peak_bytes=self.best(lambda measurement: measurement.peak_bytes),
         )
+
+
+def _play_round(entries: Sequence[Entry], job: Job, seconds: float) -> None:
+    for entry in entries:
+        entry.start_round(job)
+    quickest = min((entry.runner.start.latency for entry in entries if entry.runner), default=0)
+    turns = max(int(seconds / max(quickest, _TURN_SECONDS)), 1)
+    for entry in [*entries] * turns:
+        entry.take_turn(_TURN_SECONDS)
+    for entry in entries:
+        if entry.runner and entry.runner.start.cold_start < _SLOW_START:
+            entry.close()
 
 
 def _compare(job: Job, options: Options) -> list[Result]:
@@ -114,9 +139,8 @@ def _compare(job: Job, options: Options) -> list[Result]:
             entry.choose(job, options.seconds / 2)
         for threads in sorted(options.thread_counts, reverse=True):
             job = replace(job, threads=threads)
-            for entry in entries * options.rounds:
-                if not entry.failure:
-                    entry.take_turn(job, options.seconds)
+            for _ in range(options.rounds):
+                _play_round(entries, job, options.seconds)
             results += [entry.result(job, entries[0]) for entry in entries]
             for entry in entries:
                 entry.close()

@@ -21,6 +21,10 @@ OURS = "Rillet"
 PEERS = {"libtensorflow": "libtensorflow", "openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
 
 
+# A run that is longer than this gains nothing from warm caches.
+_WARMED_SECONDS = 0.05
+
+
 class CannotRun(Exception):
     pass
 
@@ -167,6 +171,7 @@ class Runner:
         self._resources.callback(self._process.kill)
         # Its peak is that of two runs, before a list of times can add to it.
         self.start = self._run(0)
+        self._process.send_signal(signal.SIGSTOP)
 
     def _run(self, seconds: float) -> Measurement:
         """At least once."""
@@ -183,8 +188,8 @@ class Runner:
 
     def take_turn(self, seconds: float) -> Measurement:
         self._process.send_signal(signal.SIGCONT)
-        # A run that is longer than this gains nothing from warm caches.
-        if self.start.latency < seconds / 2:
+
+        if self.start.latency < _WARMED_SECONDS:
             self._run(seconds / 4)
         latency = self._run(seconds).latency
         self._process.send_signal(signal.SIGSTOP)
