@@ -116,7 +116,7 @@ def main() -> int:
     command.add_argument("--batch", type=int, default=1)
     command.add_argument("--callers", type=int, default=1, help="how many threads call at once")
     command.add_argument("--rounds", type=int, default=3, help="how many ratios to take")
-    command.add_argument("--seconds", type=float, default=0.5, help="each runtime's time in a round")
+    command.add_argument("--seconds", type=float, default=0.5, help="a runtime's time a round")
     command.add_argument("--markdown", action="store_true", help="end with Markdown tables")
     command.add_argument("--chart", action="store_true", help="draw the ratios in docs/speed.svg")
     command.set_defaults(action=_bench)
