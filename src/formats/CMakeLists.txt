@@ -13,11 +13,11 @@ set_source_files_properties(
   ${generated}/formats/schema.pb.cc checkpoint_records.cc config.cc example.cc model_files.cc model_path.cc
   text_format.cc PROPERTIES COMPILE_OPTIONS -O1)
 
-# Under a sanitizer, messages assert when destroyed that their parsing ended, but running out of
-# memory cuts it short.
-if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+# Under ASan, messages assert when destroyed that their parsing ended, but running out of
+# memory cuts it short. TSan changes their layout, so there the file must stay instrumented.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize=address")
   set_property(SOURCE ${generated}/formats/schema.pb.cc APPEND PROPERTY COMPILE_OPTIONS
-               -fno-sanitize=address,thread)
+               -fno-sanitize=address)
 endif()
 
 # Text files are parsed by reflection, from the schema's own text.
