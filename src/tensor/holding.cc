@@ -9,12 +9,11 @@
 namespace rillet {
 namespace {
 
+bool IsHandle(DType dtype) { return dtype == DType::kResource || dtype == DType::kVariant; }
+
 // Variants do not change while they are shared, so this needs no lock. It enters no resource.
 void ForEachResource(const Tensor& value, absl::FunctionRef<void(const Object&)> visit) {
-  const auto holds_handles = [](const Tensor& tensor) {
-    return tensor.dtype() == DType::kResource || tensor.dtype() == DType::kVariant;
-  };
-  if (!holds_handles(value)) return;
+  if (!IsHandle(value.dtype())) return;
   std::vector<const Tensor*> pending = {&value};
   HashSet<const Object*> seen;
   while (!pending.empty()) {
@@ -26,9 +25,9 @@ void ForEachResource(const Tensor& value, absl::FunctionRef<void(const Object&)>
       const auto* variant = dynamic_cast<const Container*>(handle.get());
       if (tensor.dtype() == DType::kResource) {
         visit(*handle);
-      } else if (variant != nullptr && (list == nullptr || !IsPlain(list->dtype))) {
+      } else if (variant != nullptr && (list == nullptr || IsHandle(list->dtype))) {
         for (const Tensor& item : variant->items) {
-          if (holds_handles(item)) pending.push_back(&item);
+          if (IsHandle(item.dtype())) pending.push_back(&item);
         }
       }
     }
