@@ -6,7 +6,6 @@
 #include "base/float_mode.h"
 #include "base/fork.h"
 #include "exec/frame.h"
-
 #include "formats/tensor_bytes.h"
 #include "passes/branches.h"
 #include "passes/fuse.h"

@@ -9,6 +9,7 @@
 #include "tensor/elements.h"
 #include "tensor/empty_rows.h"
 #include "tensor/object.h"
+#include "tensor/possible_tensor.h"
 #include "tensor/reservation.h"
 
 namespace rillet {
@@ -25,10 +26,7 @@ int64_t CheckedSize(DType dtype, const Shape& shape) {
   Require(shape.known(), "shape ", shape, " has a negative dimension");
   const int64_t size = shape.elements();
   if (size == 0) RequireFewRows(shape);
-  if (size > kMaxTensorBytes / static_cast<int64_t>(DTypeSize(dtype))) {
-    Fail(Code::kResourceExhausted, "a ", dtype, " tensor of shape ", shape,
-         " is above the limit of ", kMaxTensorBytes, " bytes");
-  }
+  RequirePossibleTensor(dtype, shape);
   return size;
 }
 

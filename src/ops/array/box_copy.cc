@@ -1,8 +1,8 @@
 #include "ops/array/box_copy.h"
 
 #include "base/error.h"
-#include "ops/array/possible_tensor.h"
 #include "tensor/elements.h"
+#include "tensor/possible_tensor.h"
 
 namespace rillet {
 

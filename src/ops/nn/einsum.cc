@@ -2,10 +2,10 @@
 // an operand is copied only if its axes do not merge into those of a matrix.
 #include <numeric>
 
-#include "ops/array/possible_tensor.h"
 #include "ops/nn/einsum_labels.h"
 #include "ops/nn/weighted_sum.h"
 #include "ops/op_support.h"
+#include "tensor/possible_tensor.h"
 
 namespace rillet::einsum {
 namespace {

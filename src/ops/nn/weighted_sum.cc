@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "cpu/batch_norm.h"
 #include "graph/described_kernel.h"
-#include "ops/array/possible_tensor.h"
+#include "tensor/possible_tensor.h"
 #include "tensor/reservation.h"
 #include "tensor/stored_weights.h"
 

@@ -1,4 +1,4 @@
-// Prepare runs before its tensors are made, so it may see a size that no tensor can have.
+
 #pragma once
 
 #include "base/error.h"
@@ -6,7 +6,8 @@
 
 namespace rillet {
 
-// Call it before dividing by a number of bytes, or doing work in proportion to a shape.
+// Every tensor passes this. Prepare runs before its tensors are made, so it calls this too before
+// dividing by a number of bytes, or doing work in proportion to a shape.
 inline void RequirePossibleTensor(DType dtype, const Shape& shape) {
   if (shape.elements() > kMaxTensorBytes / static_cast<int64_t>(DTypeSize(dtype))) {
     Fail(Code::kResourceExhausted, "a ", dtype, " tensor of shape ", shape,
