@@ -16,8 +16,8 @@
 #include "base/error.h"
 #include "formats/file.h"
 #include "formats/npy.h"
-#include "gpu/lane.h"
-#include "gpu/platform.h"
+#include "gpu/runtime/lane.h"
+#include "gpu/runtime/platform.h"
 #include "rillet/rillet.h"
 
 namespace rillet {

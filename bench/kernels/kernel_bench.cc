@@ -14,7 +14,7 @@
 #include "base/shape_rules.h"
 #include "contest.h"
 #include "cpu/accelerated.h"
-#include "cpu/special_convolutions.h"
+#include "cpu/conv/special_convolutions.h"
 
 namespace rillet::cpu {
 namespace {
@@ -78,8 +78,9 @@ class ColdWeights {
 void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights, Contest& contest) {
   const Convolution c = Describe(layer);
   std::unique_ptr<Contraction> methods[] = {
-      OneDnnConvolution(pool, c),      PackedConvolution(pool, c), WinogradConvolution(pool, c, 2),
-      WinogradConvolution(pool, c, 4), NarrowConvolution(pool, c), SlimConvolution(pool, c),
+      OneDnnConvolution(pool, c),      PackedConvolution(pool, c),
+      WinogradConvolution(pool, c, 2), WinogradConvolution(pool, c, 4),
+      DotProductConvolution(pool, c),  SmallDepthConvolution(pool, c),
       DepthwiseConvolution(pool, c)};
   const size_t filter = c.window.taps() * c.in_channels / c.groups * c.out_channels;
   const Buffer input = Filled(c.window.input_pixels() * c.in_channels);

@@ -29,10 +29,10 @@ constexpr Sizes kProducts[] = {{1, 32, 64},     {1, 64, 4},     {1, 128, 512},  
 constexpr size_t kFloats = 3 << 20;
 
 void Compare(ThreadPool& pool, const Sizes& sizes, float* buffers, Contest& contest) {
-  Product product = Product::Dense(sizes.rows, sizes.columns, sizes.depth);
+  MatMul product = MatMul::Dense(sizes.rows, sizes.columns, sizes.depth);
   product.reuses_b = product.epilogue.bias = true;
-  const std::unique_ptr<Contraction> methods[] = {
-      OneDnnProduct(pool, product), SmallProduct(product), PackedProduct(pool, product)};
+  const std::unique_ptr<Contraction> methods[] = {OneDnnMatMul(pool, product), SmallMatMul(product),
+                                                  PackedMatMul(pool, product)};
   const Contraction::Operands operands = {buffers, buffers + kFloats, buffers + 2 * kFloats,
                                           buffers};
   const int64_t calls = 1 + 1'000'000 / (sizes.rows * sizes.depth * sizes.columns);
@@ -40,7 +40,7 @@ void Compare(ThreadPool& pool, const Sizes& sizes, float* buffers, Contest& cont
     contest.Add(method->implementation(),
                 [&] { method->Run(pool, operands, buffers + 3 * kFloats); });
   std::printf("%4ld %4ld>%-4ld", sizes.rows, sizes.depth, sizes.columns);
-  contest.Decide(MakeProduct(pool, DType::kFloat32, product)->implementation(), calls);
+  contest.Decide(MakeMatMul(pool, DType::kFloat32, product)->implementation(), calls);
 }
 
 }  // namespace

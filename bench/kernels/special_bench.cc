@@ -14,8 +14,8 @@
 #include "base/shape_rules.h"
 #include "contest.h"
 #include "cpu/accelerated.h"
-#include "cpu/row_pooling.h"
-#include "cpu/special_convolutions.h"
+#include "cpu/conv/special_convolutions.h"
+#include "cpu/pool/row_pooling.h"
 
 namespace rillet::cpu {
 namespace {
@@ -108,7 +108,7 @@ class Bench {
       if (layer.kind != kTransposed) c.epilogue = {.bias = true, .activation = Activation::kRelu};
       chosen_ = MakeConvolution(pool_, DType::kFloat32, c)->implementation();
       for (const auto make :
-           {OneDnnConvolution, PackedConvolution, NarrowConvolution, SlimConvolution,
+           {OneDnnConvolution, PackedConvolution, DotProductConvolution, SmallDepthConvolution,
             GroupedConvolution, MultipliedDepthwise, TransposedConvolution})
         Add(make(pool_, c));
     }

@@ -14,7 +14,7 @@
 #include "c_api/status.h"
 #include "c_api/tensor.h"
 #include "formats/model_files.h"
-#include "gpu/open_device.h"
+#include "gpu/runtime/open_device.h"
 
 using namespace rillet;
 using namespace rillet::c_api;

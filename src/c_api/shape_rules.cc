@@ -6,10 +6,10 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "c_api/shapes.h"
+#include "compiler/import/typing.h"
 #include "graph/op.h"
 #include "graph/prepared.h"
 #include "graph/run_control.h"
-#include "passes/typing.h"
 #include "tensor/elements.h"
 
 namespace rillet::c_api {
@@ -65,9 +65,9 @@ int DemandedRank(std::string_view op, size_t input) {
 
 class Rules {
  public:
-  Rules(const OpDef& op, const NodeDef& def, std::span<const Known> inputs, const Host& host,
-        std::span<Known> outputs)
-      : name_(op.name), inputs_(inputs), host_(host), outputs_(outputs) {
+  Rules(const OpDef& op, const NodeDef& def, std::span<const Known> inputs,
+        const ModelContext& model, std::span<Known> outputs)
+      : name_(op.name), inputs_(inputs), model_(model), outputs_(outputs) {
     node_ = {.name = def.name, .op = &op, .attrs = def.attrs};
     op.CompleteAttrs(node_.attrs);
     // Prepare trusts its inputs' dtypes, which nothing has checked in an imported graph.
@@ -163,7 +163,7 @@ class Rules {
   }
 
   void Prepare() {
-    const std::optional<Prepared> prepared = PrepareOnFacts(node_, host_, /*shapes_only=*/true);
+    const std::optional<Prepared> prepared = PrepareOnFacts(node_, model_, /*shapes_only=*/true);
     for (size_t i = 0; prepared && i < outputs_.size(); ++i) {
       const Fact& found = prepared->outputs[i].fact;
       Fact& fact = outputs_[i].fact;
@@ -249,7 +249,7 @@ class Rules {
     RunControl control;
     control.deadline = RunControl::Clock::now() + kMaxFoldTime;
     const ScopedFloatMode float_mode;
-    const std::vector<Tensor> results = SoloStep::Run(node_, pointers, host_, control);
+    const std::vector<Tensor> results = SoloStep::Run(node_, pointers, model_, control);
     for (size_t i = 0; i < results.size(); ++i) {
       outputs_[i].fact.value = results[i];
       // The known part of a shape is known exactly.
@@ -259,7 +259,7 @@ class Rules {
 
   const std::string_view name_;
   const std::span<const Known> inputs_;
-  const Host& host_;
+  const ModelContext& model_;
   const std::span<Known> outputs_;
   // Its outputs stand for the node's inputs.
   Node sources_;
@@ -270,8 +270,8 @@ class Rules {
 }  // namespace
 
 void InferOutputs(const OpDef& op, const NodeDef& node, std::span<const Known> inputs,
-                  const Host& host, std::span<Known> outputs) {
-  std::ignore = Guard([&] { Rules(op, node, inputs, host, outputs).Apply(); });
+                  const ModelContext& model, std::span<Known> outputs) {
+  std::ignore = Guard([&] { Rules(op, node, inputs, model, outputs).Apply(); });
 }
 
 }  // namespace rillet::c_api

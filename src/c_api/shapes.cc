@@ -4,9 +4,9 @@
 
 #include "c_api/status.h"
 #include "c_api/tensor.h"
+#include "compiler/import/lower.h"
 #include "device/cpu_device.h"
 #include "graph/resources.h"
-#include "passes/lower.h"
 #include "session/model_graph.h"
 
 namespace rillet::c_api {
@@ -52,7 +52,7 @@ StaticShapes::StaticShapes(const GraphState& graph)
 Known& StaticShapes::Of(TF_Output output) {
   // What Prepare makes for stateful ops is thrown away.
   Resources resources;
-  const Host host{*device_, resources};
+  const ModelContext model{*device_, resources};
   // Works from a list rather than by recursion, because graphs are deeper than stacks.
   std::vector<std::pair<const TF_Operation*, bool>> pending = {{output.oper, false}};
   // A node of a few bytes may claim a million outputs, so they are counted on the way down.
@@ -61,7 +61,7 @@ Known& StaticShapes::Of(TF_Output output) {
     const auto [operation, inputs_done] = pending.back();
     pending.pop_back();
     if (inputs_done) {
-      Infer(*operation, host);
+      Infer(*operation, model);
     } else if (known_.try_emplace(operation).second) {
       pending.emplace_back(operation, true);
       expected += ExtraOutputs(graph_.source, *operation->node);
@@ -88,7 +88,7 @@ Known& StaticShapes::Of(TF_Output output) {
   return outputs[output.index];
 }
 
-void StaticShapes::Infer(const TF_Operation& operation, const Host& host) {
+void StaticShapes::Infer(const TF_Operation& operation, const ModelContext& model) {
   const NodeDef& node = *operation.node;
   std::vector<Known> inputs;
   for (const std::string& input : DataInputs(node)) {
@@ -103,7 +103,7 @@ void StaticShapes::Infer(const TF_Operation& operation, const Host& host) {
   std::vector<Known> outputs;
   if (dtypes) {
     for (const DType dtype : *dtypes) outputs.push_back({{dtype}});
-    if (const OpDef* op = graph_.OpOf(node)) InferOutputs(*op, node, inputs, host, outputs);
+    if (const OpDef* op = graph_.OpOf(node)) InferOutputs(*op, node, inputs, model, outputs);
     extra_outputs_ += std::max<int64_t>(std::ssize(outputs) - 1, 0);
   }
   ApplyHints(node, outputs, dtypes.has_value());

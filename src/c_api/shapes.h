@@ -23,7 +23,7 @@ struct Known {
 // What follows for a node's outputs from its inputs. Where they conflict, nothing follows: that is
 // for a run to report. `outputs` arrives with its dtypes set.
 void InferOutputs(const OpDef& op, const NodeDef& node, std::span<const Known> inputs,
-                  const Host& host, std::span<Known> outputs);
+                  const ModelContext& model, std::span<Known> outputs);
 
 // Infers on demand, and remembers. Callers hold the graph's lock exclusively.
 class StaticShapes {
@@ -34,7 +34,7 @@ class StaticShapes {
   Known& Of(TF_Output output);
 
  private:
-  void Infer(const TF_Operation& operation, const Host& host);
+  void Infer(const TF_Operation& operation, const ModelContext& model);
 
   const GraphState& graph_;
   const std::shared_ptr<Device> device_;

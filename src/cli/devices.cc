@@ -6,7 +6,7 @@
 #include "cli/commands.h"
 #include "cli/text.h"
 #include "device/cpu_device.h"
-#include "gpu/open_device.h"
+#include "gpu/runtime/open_device.h"
 #include "memory/reports.h"
 
 namespace rillet::cli {

@@ -1,31 +1,31 @@
-// The float32 kernels that MakeConvolution and MakeProduct choose among, and a pooling to beat.
+// The float32 kernels that MakeConvolution and MakeMatMul choose among, and a pooling to beat.
 #pragma once
 
-#include "cpu/convolution.h"
-#include "cpu/pooling.h"
-#include "cpu/product.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/gemm/matmul.h"
+#include "cpu/pool/pooling.h"
 
 namespace rillet::cpu {
 
 // Each is null when oneDNN has only its slow reference kernel, or none, for the case.
 std::unique_ptr<Contraction> OneDnnConvolution(const ThreadPool& pool,
                                                const Convolution& convolution);
-std::unique_ptr<Contraction> OneDnnProduct(const ThreadPool& pool, const Product& product);
+std::unique_ptr<Contraction> OneDnnMatMul(const ThreadPool& pool, const MatMul& product);
 std::unique_ptr<Pooler> OneDnnPooler(const ThreadPool& pool, const Pooling& pooling);
 
 // Costs nothing to start and allocates nothing, but does not block for the caches. Needs b to be
 // reused or to have a column stride of 1.
-std::unique_ptr<Contraction> SmallProduct(const Product& product);
+std::unique_ptr<Contraction> SmallMatMul(const MatMul& product);
 
 // Our own kernels, each null for a case that it does not cover. bench/kernels compares them with
 // oneDNN's. Winograd's `tile` is 2 or 4.
-std::unique_ptr<Contraction> PackedProduct(const ThreadPool& pool, const Product& product);
+std::unique_ptr<Contraction> PackedMatMul(const ThreadPool& pool, const MatMul& product);
 std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool,
                                                const Convolution& convolution);
 std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool,
                                                  const Convolution& convolution, int tile);
-std::unique_ptr<Contraction> NarrowConvolution(const ThreadPool& pool,
-                                               const Convolution& convolution);
+std::unique_ptr<Contraction> DotProductConvolution(const ThreadPool& pool,
+                                                   const Convolution& convolution);
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool,
                                                   const Convolution& convolution);
 

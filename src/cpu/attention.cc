@@ -11,7 +11,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/vector_math-inl.h"
+#include "cpu/elementwise/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/thread_pool.h"
-#include "cpu/gemm.h"
-#include "cpu/product.h"
+#include "cpu/gemm/gemm.h"
+#include "cpu/gemm/matmul.h"
 
 namespace rillet::cpu {
 
@@ -23,7 +23,7 @@ class Attention {
     int64_t rows = 1, columns = 1, depth = 1, width = 1;
     // [rows, depth], [depth, columns], [columns, width], [rows, columns] and [rows, width]. The
     // rows of all but the keys are dense.
-    Product::Matrices queries, keys, values, mask, output;
+    MatMul::Matrices queries, keys, values, mask, output;
     float scale = 1;
     Mask mask_kind = Mask::kNone;
     float masked_score = 0;

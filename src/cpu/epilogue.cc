@@ -4,14 +4,14 @@
 #include <array>
 #include <numbers>
 
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/epilogue.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/vector_math-inl.h"
+#include "cpu/elementwise/vector_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {

@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "cpu/reduce.cc"
 #include "hwy/foreach_target.h"  // IWYU pragma: keep
 // After foreach_target.h.
-#include "cpu/vector_math-inl.h"
+#include "cpu/elementwise/vector_math-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();

@@ -1,1 +1,1 @@
-rillet_layer(exec rillet_passes absl::inlined_vector)
+rillet_layer(exec rillet_compiler absl::inlined_vector)

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "absl/container/inlined_vector.h"
-#include "exec/frame.h"
+#include "exec/run_state.h"
 #include "graph/accelerator.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
@@ -39,8 +39,8 @@ class Loop {
     }
     if (c.shapes_only()) return;
     c.ReserveScratch(2 * state_bytes_);
-    condition_ = c.host().regions->Compile(regions[0], {calling.held_args, {true}});
-    body_ = c.host().regions->Compile(regions[1], calling);
+    condition_ = c.model().regions->Compile(regions[0], {calling.held_args, {true}});
+    body_ = c.model().regions->Compile(regions[1], calling);
   }
 
   void operator()(RunContext& r) const {

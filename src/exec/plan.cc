@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/hash_table.h"
-#include "exec/frame.h"
 #include "exec/layout.h"
+#include "exec/run_state.h"
 #include "graph/control_flow.h"
 #include "graph/described_kernel.h"
 #include "graph/op.h"
@@ -15,8 +15,8 @@ namespace {
 
 // A region's frame is given back while its queue may still be at work in it, so no other may have
 // it. Moves one of this queue's to the end, if there is one.
-bool PickFrameOf(const Queue& queue, std::vector<std::unique_ptr<Frame>>& idle) {
-  const auto own = std::ranges::find(idle, &queue, &Frame::queue);
+bool PickFrameOf(const Queue& queue, std::vector<std::unique_ptr<RunState>>& idle) {
+  const auto own = std::ranges::find(idle, &queue, &RunState::queue);
   if (own == idle.end()) return false;
   std::swap(*own, idle.back());
   return true;
@@ -117,7 +117,7 @@ class PlanBuilder {
     step.deferred = true;
     try {
       if (std::optional<Prepared> prepared =
-              PrepareOnFacts(*step.node, plan_.host_, /*shapes_only=*/false)) {
+              PrepareOnFacts(*step.node, plan_.model_, /*shapes_only=*/false)) {
         for (const OutputPlan& output : prepared->outputs) {
           if (output.fact.shape) std::ignore = output.fact.shape->elements();
         }
@@ -215,7 +215,7 @@ class PlanBuilder {
   void Finish(Step& step) {
     for (int i = 0; i < step.wiring.num_outputs; ++i) {
       step.allocators.push_back(
-          &plan_.host_.device.allocator(slots_[step.wiring.first_output + i].attributes));
+          &plan_.model_.device.allocator(slots_[step.wiring.first_output + i].attributes));
     }
     step.wiring.inputs = step.inputs;
     step.wiring.allocators = step.allocators;
@@ -234,11 +234,11 @@ class PlanBuilder {
   std::vector<bool> may_be_dead_;
 };
 
-Plan::Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena,
+Plan::Plan(std::shared_ptr<const Graph> graph, const ModelContext& model, bool use_arena,
            const Calling& calling)
     : graph_(std::move(graph)),
-      host_(host),
-      accelerator_(dynamic_cast<Accelerator*>(&host.device)) {
+      model_(model),
+      accelerator_(dynamic_cast<Accelerator*>(&model.device)) {
   PlanBuilder(*this).Build(use_arena, calling);
 }
 
@@ -255,13 +255,13 @@ Plan::Lease Plan::Borrow() const {
     // Giving a frame back must not fail.
     idle_.reserve(++num_frames_);
   }
-  return Lease(new Frame(*this));
+  return Lease(new RunState(*this));
 }
 
-void Plan::GiveBack::operator()(Frame* frame) const {
+void Plan::GiveBack::operator()(RunState* frame) const {
   frame->Clear();
   const Plan& plan = frame->plan();
-  std::unique_ptr<Frame> owned(frame);
+  std::unique_ptr<RunState> owned(frame);
   const std::scoped_lock lock(plan.mutex_);
   if (plan.keeps_frames_) {
     plan.idle_.push_back(std::move(owned));
@@ -280,7 +280,7 @@ void Plan::KeepIdleFrames(bool keep) const {
 
 std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph,
                                                     const Calling& calling) const {
-  return std::make_shared<Plan>(std::move(graph), host_, use_arena_, calling);
+  return std::make_shared<Plan>(std::move(graph), model_, use_arena_, calling);
 }
 
 }  // namespace rillet

@@ -13,7 +13,7 @@
 namespace rillet {
 
 class Accelerator;
-class Frame;
+class RunState;
 class Plan;
 
 // Where a value is kept during a run.
@@ -73,29 +73,29 @@ struct Calling {
 class RegionCompiler {
  public:
   RegionCompiler(Device& device, Resources& resources, bool use_arena)
-      : host_{device, resources, this}, use_arena_(use_arena) {}
+      : model_{device, resources, this}, use_arena_(use_arena) {}
   RegionCompiler(const RegionCompiler&) = delete;
 
   // The plan must not outlive this compiler.
   std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph,
                                       const Calling& calling = {}) const;
-  const Host& host() const { return host_; }
+  const ModelContext& model() const { return model_; }
 
  private:
-  Host host_;
+  ModelContext model_;
   bool use_arena_;
 };
 
 // A graph as a flat list of steps, with every decision made that does not need the feeds' values.
-// It never changes, so threads share it; each run borrows a Frame.
+// It never changes, so threads share it; each run borrows a RunState.
 class Plan {
  public:
   struct GiveBack {
-    void operator()(Frame* frame) const;
+    void operator()(RunState* frame) const;
   };
-  using Lease = std::unique_ptr<Frame, GiveBack>;
+  using Lease = std::unique_ptr<RunState, GiveBack>;
 
-  Plan(std::shared_ptr<const Graph> graph, const Host& host, bool use_arena,
+  Plan(std::shared_ptr<const Graph> graph, const ModelContext& model, bool use_arena,
        const Calling& calling);
   ~Plan();
 
@@ -114,7 +114,7 @@ class Plan {
   const std::vector<const Node*>& buffer_nodes() const { return buffer_nodes_; }
 
  private:
-  friend class Frame;
+  friend class RunState;
   friend class PlanBuilder;
 
   struct Result {
@@ -128,7 +128,7 @@ class Plan {
   };
 
   const std::shared_ptr<const Graph> graph_;
-  const Host host_;
+  const ModelContext model_;
   // The host's device, if it is one.
   Accelerator* const accelerator_;
   std::vector<Slot> slots_;
@@ -147,7 +147,7 @@ class Plan {
   int num_caches_ = 0;
 
   mutable std::mutex mutex_;
-  mutable std::vector<std::unique_ptr<Frame>> idle_;
+  mutable std::vector<std::unique_ptr<RunState>> idle_;
   mutable size_t num_frames_ = 0;
   mutable bool keeps_frames_ = true;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/frame.h"
+#include "exec/run_state.h"
 #include "graph/described_kernel.h"
 #include "graph/op.h"
 #include "graph/run_control.h"
@@ -30,7 +30,7 @@ std::vector<Profile::Buffer> Buffers(const Plan& plan) {
 
 }  // namespace
 
-void Frame::RunProfiled(const RunControl& control) {
+void RunState::RunProfiled(const RunControl& control) {
   using Clock = Profile::Clock;
   StepProfile& parent = *control.profile;
   Profile& profile = *parent.profile;

@@ -73,7 +73,7 @@ class Profile {
   const std::vector<Buffer>& buffers() const { return buffers_; }
 
  private:
-  friend class Frame;
+  friend class RunState;
 
   // Branches may run side by side.
   std::mutex mutex_;

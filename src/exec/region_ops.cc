@@ -4,7 +4,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "base/error.h"
-#include "exec/frame.h"
+#include "exec/run_state.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
 #include "graph/run_control.h"
@@ -17,7 +17,7 @@ using Tensors = absl::InlinedVector<Tensor, 8>;
 
 Plans CompileRegions(const PrepareContext& c) {
   Plans plans;
-  for (const auto& region : c.node().regions) plans.push_back(c.host().regions->Compile(region));
+  for (const auto& region : c.node().regions) plans.push_back(c.model().regions->Compile(region));
   return plans;
 }
 

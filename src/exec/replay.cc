@@ -1,11 +1,11 @@
 // Running a plan on an accelerator, where a run of fixed steps becomes one call.
-#include "exec/frame.h"
+#include "exec/run_state.h"
 #include "graph/run_control.h"
 
 namespace rillet {
 
 // The first run of some steps may be their only one, so they are recorded on the second.
-void Frame::RunQueued(RunControl& control) {
+void RunState::RunQueued(RunControl& control) {
   const std::span<const Step> steps = plan_.steps_;
   size_t done = 0;
   for (size_t i = 0; i < replays_.size(); ++i) {

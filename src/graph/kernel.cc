@@ -8,12 +8,12 @@
 namespace rillet {
 
 PrepareContext::PrepareContext(const Node& node, std::span<const Fact> inputs,
-                               std::span<const Tensor* const> host_values, const Host& host,
-                               bool shapes_only)
+                               std::span<const Tensor* const> host_values,
+                               const ModelContext& model, bool shapes_only)
     : node_(node),
       inputs_(inputs),
       host_values_(host_values),
-      host_(host),
+      model_(model),
       shapes_only_(shapes_only),
       outputs_(node.outputs.size()) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
@@ -68,7 +68,7 @@ void PrepareContext::Promise(int output, const PartialShape& shape,
   outputs_[output].fact.element_shape = element_shape;
 }
 
-ThreadPool& PrepareContext::pool() const { return host_.device.pool(); }
+ThreadPool& PrepareContext::pool() const { return model_.device.pool(); }
 
 Tensor& RunContext::Allocate(int index, const Shape& shape) {
   return output(index) = Tensor(wiring_->dtypes[index], shape, *wiring_->allocators[index]);

@@ -31,7 +31,7 @@ struct Node;
 using Kernel = std::function<void(RunContext&)>;
 
 // What ops share within one loaded model.
-struct Host {
+struct ModelContext {
   Device& device;
   Resources& resources;
   RegionCompiler* regions = nullptr;
@@ -56,7 +56,8 @@ class PrepareContext {
  public:
   // `host_values` has one entry for each input, null unless the value is at hand.
   PrepareContext(const Node& node, std::span<const Fact> inputs,
-                 std::span<const Tensor* const> host_values, const Host& host, bool shapes_only);
+                 std::span<const Tensor* const> host_values, const ModelContext& model,
+                 bool shapes_only);
 
   // The node's name: unique in the model, and the same in every plan.
   const std::string& name() const;
@@ -95,8 +96,8 @@ class PrepareContext {
   // True when the kernel will be thrown away. Return early then, before anything costly.
   bool shapes_only() const { return shapes_only_; }
 
-  const Host& host() const { return host_; }
-  Resources& resources() const { return host_.resources; }
+  const ModelContext& model() const { return model_; }
+  Resources& resources() const { return model_.resources; }
   ThreadPool& pool() const;
 
   std::vector<OutputPlan>& outputs() { return outputs_; }
@@ -106,7 +107,7 @@ class PrepareContext {
   const Node& node_;
   std::span<const Fact> inputs_;
   std::span<const Tensor* const> host_values_;
-  const Host& host_;
+  const ModelContext& model_;
   bool shapes_only_;
   std::vector<OutputPlan> outputs_;
   size_t scratch_bytes_ = 0;
@@ -171,7 +172,7 @@ class RunContext {
   RunControl& control() const { return *control_; }
 
  private:
-  friend class Frame;
+  friend class RunState;
   friend class SoloStep;
 
   const Wiring* wiring_ = nullptr;

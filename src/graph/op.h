@@ -51,7 +51,7 @@ struct OpSpec {
   const char* name;
   const char* arguments;
   const char* attributes;
-  // Null for ops that passes/ always replaces.
+  // Null for ops that compiler/ always replaces.
   Kernel (*prepare)(PrepareContext&);
   unsigned traits = 0;
 };

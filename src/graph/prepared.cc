@@ -22,9 +22,10 @@ bool IsEmptyAndProvided(const OutputPlan& plan) {
 }
 
 Prepared Prepare(const Node& node, std::span<const Fact> facts,
-                 std::span<const Tensor* const> values, const Host& host, bool shapes_only) {
-  PrepareContext context(node, facts, values, host, shapes_only);
-  Kernel kernel = host.device.Prepare(context);
+                 std::span<const Tensor* const> values, const ModelContext& model,
+                 bool shapes_only) {
+  PrepareContext context(node, facts, values, model, shapes_only);
+  Kernel kernel = model.device.Prepare(context);
   Prepared prepared{std::move(kernel), std::move(context.outputs()), context.scratch_bytes()};
   if (!node.op->Has(kStateful | kChecks) && !prepared.outputs.empty() &&
       std::ranges::all_of(prepared.outputs, IsEmptyAndProvided)) {
@@ -45,7 +46,8 @@ std::vector<int> HostInputs(const Node& node) {
   return positions;
 }
 
-std::optional<Prepared> PrepareOnFacts(const Node& node, const Host& host, bool shapes_only) {
+std::optional<Prepared> PrepareOnFacts(const Node& node, const ModelContext& model,
+                                       bool shapes_only) {
   if (!node.op->Has(kAnyShape)) {
     const bool partial = shapes_only && node.op->Has(kPartialShapes);
     for (const Value& input : node.inputs) {
@@ -62,14 +64,14 @@ std::optional<Prepared> PrepareOnFacts(const Node& node, const Host& host, bool 
   std::vector<const Tensor*> values;
   values.reserve(facts.size());
   for (const Fact& fact : facts) values.push_back(fact.value.valid() ? &fact.value : nullptr);
-  return Prepare(node, facts, values, host, shapes_only);
+  return Prepare(node, facts, values, model, shapes_only);
 }
 
 Prepared PrepareOnValues(const Node& node, std::span<const Tensor* const> inputs,
-                         const Host& host) {
+                         const ModelContext& model) {
   std::vector<Fact> facts = InputFacts(node);
   for (size_t index = 0; index < facts.size(); ++index) facts[index].shape = inputs[index]->shape();
-  return Prepare(node, facts, inputs, host, /*shapes_only=*/false);
+  return Prepare(node, facts, inputs, model, /*shapes_only=*/false);
 }
 
 void BindOutput(const OutputPlan& plan, int output, RunContext& context) {
@@ -89,8 +91,9 @@ void BindOutput(const OutputPlan& plan, int output, RunContext& context) {
 }
 
 std::vector<Tensor> SoloStep::Run(const Node& node, std::span<const Tensor* const> inputs,
-                                  const Host& host, RunControl& control, Allocator* outputs) {
-  const Prepared prepared = PrepareOnValues(node, inputs, host);
+                                  const ModelContext& model, RunControl& control,
+                                  Allocator* outputs) {
+  const Prepared prepared = PrepareOnValues(node, inputs, model);
   const auto num_inputs = static_cast<int>(inputs.size());
   const auto num_outputs = static_cast<int>(node.outputs.size());
 
@@ -100,7 +103,7 @@ std::vector<Tensor> SoloStep::Run(const Node& node, std::span<const Tensor* cons
     slots[index] = *inputs[index];
     wired.push_back({.slot = index, .last_use = false});
   }
-  Allocator& allocator = host.device.allocator({.on_host = true});
+  Allocator& allocator = model.device.allocator({.on_host = true});
   const std::vector<Allocator*> allocators(num_outputs, outputs != nullptr ? outputs : &allocator);
   std::vector<DType> dtypes;
   dtypes.reserve(num_outputs);
@@ -114,7 +117,7 @@ std::vector<Tensor> SoloStep::Run(const Node& node, std::span<const Tensor* cons
   context.slots_ = slots.data();
   context.dead_ = dead.get();
   context.scratch_ = scratch.data();
-  context.pool_ = &host.device.pool();
+  context.pool_ = &model.device.pool();
   context.control_ = &control;
   for (int index = 0; index < num_outputs; ++index)
     BindOutput(prepared.outputs[index], index, context);

@@ -21,10 +21,12 @@ struct Prepared {
 std::vector<int> HostInputs(const Node& node);
 
 // Prepares the node on its inputs' facts alone. Empty if they say too little.
-std::optional<Prepared> PrepareOnFacts(const Node& node, const Host& host, bool shapes_only);
+std::optional<Prepared> PrepareOnFacts(const Node& node, const ModelContext& model,
+                                       bool shapes_only);
 
 // Prepares the node for these very inputs.
-Prepared PrepareOnValues(const Node& node, std::span<const Tensor* const> inputs, const Host& host);
+Prepared PrepareOnValues(const Node& node, std::span<const Tensor* const> inputs,
+                         const ModelContext& model);
 
 // Provides the output that `plan` describes, unless it is the kernel's to set.
 void BindOutput(const OutputPlan& plan, int output, RunContext& context);
@@ -34,7 +36,7 @@ class SoloStep {
  public:
   // Outputs come from the device's host memory, unless `outputs` is given.
   static std::vector<Tensor> Run(const Node& node, std::span<const Tensor* const> inputs,
-                                 const Host& host, RunControl& control,
+                                 const ModelContext& model, RunControl& control,
                                  Allocator* outputs = nullptr);
 };
 

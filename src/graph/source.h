@@ -1,5 +1,5 @@
 // A graph as a file or a caller wrote it: nodes refer to each other by name, in any order, and
-// their ops need not be known. passes/ lowers the part that a request needs to a Graph.
+// their ops need not be known. compiler/ lowers the part that a request needs to a Graph.
 #pragma once
 
 #include <deque>

@@ -5,14 +5,14 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/fork.h"
-#include "exec/frame.h"
+#include "compiler/fuse/fuse.h"
+#include "compiler/import/lower.h"
+#include "compiler/schedule/branches.h"
+#include "compiler/schedule/place.h"
+#include "compiler/simplify/sealing.h"
+#include "compiler/simplify/simplify.h"
+#include "exec/run_state.h"
 #include "formats/tensor_bytes.h"
-#include "passes/branches.h"
-#include "passes/fuse.h"
-#include "passes/lower.h"
-#include "passes/place.h"
-#include "passes/sealing.h"
-#include "passes/simplify.h"
 #include "tensor/default_allocator.h"
 
 namespace rillet {
@@ -94,7 +94,7 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
                                                      const RunControl& control) {
   Require(feeds.size() == request_.feeds.size(), "expected ", request_.feeds.size(),
           " feed(s), but got ", feeds.size());
-  const Host& host = core_.compiler.host();
+  const ModelContext& model = core_.compiler.model();
   const bool optimize = core_.options.optimize;
   std::vector<DType> dtypes;
   std::vector<Fact> facts;
@@ -110,8 +110,8 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
     reading.unlock();
     budget_ = {};
     budget_.AddConstants(graph);
-    lowered_ = std::make_shared<Graph>(optimize ? Simplify(graph, facts, {}, host, budget_, control)
-                                                : std::move(graph));
+    lowered_ = std::make_shared<Graph>(
+        optimize ? Simplify(graph, facts, {}, model, budget_, control) : std::move(graph));
     folded_.reset();
   }
   if (!folded_ || !variables_.current()) {
@@ -121,7 +121,7 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
     FoldedVariables variables = optimize ? FoldedVariables(*lowered_) : FoldedVariables();
     auto folded = variables.empty() ? lowered_
                                     : std::make_shared<Graph>(Simplify(*lowered_, facts, variables,
-                                                                       host, budget_, control));
+                                                                       model, budget_, control));
     const std::scoped_lock lock(mutex_);
     plans_.Reset(*folded);
     variables_ = std::move(variables);
@@ -132,10 +132,10 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
   if (optimize) {
     for (size_t i = 0; i < feeds.size(); ++i) facts[i].shape = feeds[i].shape();
     auto specialized =
-        std::make_shared<Graph>(Simplify(*folded_, facts, variables_, host, budget_, control));
+        std::make_shared<Graph>(Simplify(*folded_, facts, variables_, model, budget_, control));
     if (core_.accelerator == nullptr) {
-      FuseForCpu(*specialized, host.device.pool().threads());
-      SplitBranches(*specialized, host.device.pool().threads());
+      FuseForCpu(*specialized, model.device.pool().threads());
+      SplitBranches(*specialized, model.device.pool().threads());
       SealWeights(*specialized, SealedFor::kCpuKernels);
     } else {
       // Nothing is split among threads, since a queue takes work from one.

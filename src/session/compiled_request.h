@@ -3,10 +3,10 @@
 #include <memory>
 #include <mutex>
 
+#include "compiler/simplify/fold.h"
+#include "compiler/simplify/variables.h"
 #include "exec/plan.h"
 #include "graph/resources.h"
-#include "passes/fold.h"
-#include "passes/variables.h"
 #include "session/plan_cache.h"
 #include "session/request_paths.h"
 #include "session/session.h"

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "formats/model_files.h"
-#include "gpu/open_device.h"
+#include "gpu/runtime/open_device.h"
 #include "rillet/rillet.h"
 #include "session/model_graph.h"
 #include "session/model_names.h"

@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "base/hash_table.h"
+#include "compiler/import/lower.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
-#include "passes/lower.h"
 
 namespace rillet {
 namespace {

@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/spin_lock.h"
+#include "compiler/import/lower.h"
 #include "formats/file.h"
 #include "formats/model_files.h"
 #include "graph/op.h"
-#include "passes/lower.h"
 #include "session/compiled_request.h"
 
 namespace rillet {

@@ -1,7 +1,7 @@
 #include "tensor/variable.h"
 
 #include "base/error.h"
-#include "tensor/holding.h"
+#include "tensor/resource_cycles.h"
 #include "tensor/stored_weights.h"
 
 namespace rillet {

@@ -13,8 +13,8 @@
 #include "absl/strings/str_cat.h"
 #include "base/shape_rules.h"
 #include "cpu/accelerated.h"
-#include "cpu/gemm.h"
-#include "cpu/special_convolutions.h"
+#include "cpu/conv/special_convolutions.h"
+#include "cpu/gemm/gemm.h"
 
 namespace rillet::cpu {
 namespace {
@@ -129,7 +129,7 @@ class ContractionTest : public testing::Test {
     }
   }
 
-  void ExpectProduct(const Contraction& contraction, const Product& p) {
+  void ExpectProduct(const Contraction& contraction, const MatMul& p) {
     const int64_t batch = p.batch.elements();
     const Floats a = Numbers(batch * p.m * p.k), b = Numbers(batch * p.k * p.n);
     Doubles sums(batch * p.m * p.n);
@@ -144,9 +144,9 @@ class ContractionTest : public testing::Test {
     ExpectSums(contraction, p.epilogue, a, b, p.n, sums);
   }
 
-  Product AnyProduct(int64_t most_rows, int64_t most_depth) {
-    Product p = Product::Dense(Between(1, most_rows), Between(1, 150), Between(1, most_depth),
-                               Flag(), Flag());
+  MatMul AnyProduct(int64_t most_rows, int64_t most_depth) {
+    MatMul p = MatMul::Dense(Between(1, most_rows), Between(1, 150), Between(1, most_depth), Flag(),
+                             Flag());
     p.epilogue = AnyEpilogue();
     p.reuses_b = Flag();
     if (!p.reuses_b && Flag()) {
@@ -161,8 +161,8 @@ class ContractionTest : public testing::Test {
   std::string Method(const Convolution& convolution) {
     return MakeConvolution(pool_, DType::kFloat32, convolution)->implementation();
   }
-  std::string Method(const Product& product) {
-    return MakeProduct(pool_, DType::kFloat32, product)->implementation();
+  std::string Method(const MatMul& product) {
+    return MakeMatMul(pool_, DType::kFloat32, product)->implementation();
   }
 
   std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
@@ -173,27 +173,27 @@ TEST_F(ContractionTest, SmallProductsMatchLoopsOnEveryTarget) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (int round = 0; round < 150; ++round) {
-      const Product product = AnyProduct(11, 20);
-      if (product.reuses_b || product.b.column == 1) ExpectProduct(*SmallProduct(product), product);
+      const MatMul product = AnyProduct(11, 20);
+      if (product.reuses_b || product.b.column == 1) ExpectProduct(*SmallMatMul(product), product);
     }
   }
 }
 
 TEST_F(ContractionTest, ChosenProductsMatchLoops) {
   for (int round = 0; round < 100; ++round) {
-    const Product product = round % 2 == 0 ? AnyProduct(90, 120) : AnyProduct(3, 4);
-    ExpectProduct(*MakeProduct(pool_, DType::kFloat32, product), product);
+    const MatMul product = round % 2 == 0 ? AnyProduct(90, 120) : AnyProduct(3, 4);
+    ExpectProduct(*MakeMatMul(pool_, DType::kFloat32, product), product);
   }
 }
 
 // As Einsum asks for them: batch axes anywhere in memory, and too large for our own kernel.
 TEST_F(ContractionTest, PermutedFloatProductsMatchDoubleOnes) {
   for (int round = 0; round < 40; ++round) {
-    Product p = {.batch = {Between(1, 3), Between(1, 3)},
-                 .m = Flag() ? Between(1, 3) : Between(60, 70),
-                 .n = Between(0, 5) == 0 ? 1 : Between(60, 70),
-                 .k = Between(0, 5) == 0 ? 1 : Between(70, 80)};
-    const auto lay_out = [&](Product::Matrices& matrices, int64_t rows, int64_t columns,
+    MatMul p = {.batch = {Between(1, 3), Between(1, 3)},
+                .m = Flag() ? Between(1, 3) : Between(60, 70),
+                .n = Between(0, 5) == 0 ? 1 : Between(60, 70),
+                .k = Between(0, 5) == 0 ? 1 : Between(70, 80)};
+    const auto lay_out = [&](MatMul::Matrices& matrices, int64_t rows, int64_t columns,
                              bool input) {
       const Shape dims = {input && Between(0, 3) == 0 ? 1 : p.batch[0], p.batch[1], rows, columns};
       std::array order = {input && Flag() ? 2 : 3, 0, 1, 0};
@@ -209,11 +209,11 @@ TEST_F(ContractionTest, PermutedFloatProductsMatchDoubleOnes) {
     const Floats b = Numbers(lay_out(p.b, p.k, p.n, true));
     const Doubles wide_a(a.begin(), a.end()), wide_b(b.begin(), b.end());
     Doubles sums(lay_out(p.c, p.m, p.n, false));
-    Run(*MakeProduct(pool_, DType::kFloat64, p), {wide_a.data(), wide_b.data(), sums.data()});
+    Run(*MakeMatMul(pool_, DType::kFloat64, p), {wide_a.data(), wide_b.data(), sums.data()});
     SCOPED_TRACE(absl::StrCat(round, p.batch, Shape{p.m, p.n, p.k}, " a", p.a.batch,
                               Shape{p.a.row, p.a.column}, " b", p.b.batch,
                               Shape{p.b.row, p.b.column}, " c", p.c.batch, p.c.row));
-    ExpectSums(*MakeProduct(pool_, DType::kFloat32, p), {}, a, b, p.n, sums);
+    ExpectSums(*MakeMatMul(pool_, DType::kFloat32, p), {}, a, b, p.n, sums);
   }
 }
 
@@ -267,16 +267,16 @@ TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
       c.epilogue = AnyEpilogue();
       const auto ours = depthwise  ? DepthwiseConvolution(pool_, c)
                         : winograd ? WinogradConvolution(pool_, c, Flag() ? 2 : 4)
-                        : narrow   ? NarrowConvolution(pool_, c)
+                        : narrow   ? DotProductConvolution(pool_, c)
                                    : PackedConvolution(pool_, c);
       ASSERT_NE(ours, nullptr);
       ExpectSums(*ours, c.epilogue, input, weights, c.out_channels, sums);
     }
     for (int round = 0; round < 12; ++round) {
-      Product product = Product::Dense(Between(1, 120), Between(1, 150),
-                                       Between(1, round < 3 ? 900 : 40), false, Flag());
+      MatMul product = MatMul::Dense(Between(1, 120), Between(1, 150),
+                                     Between(1, round < 3 ? 900 : 40), false, Flag());
       product.epilogue = AnyEpilogue();
-      ExpectProduct(*PackedProduct(pool_, product), product);
+      ExpectProduct(*PackedMatMul(pool_, product), product);
     }
   }
 }
@@ -311,7 +311,7 @@ TEST_F(ContractionTest, SpecialConvolutionsMatchDoubleOnesOnEveryTarget) {
       const int64_t outputs = c.window.output_pixels() * c.out_channels;
       const auto make = transposed   ? TransposedConvolution
                         : multiplied ? MultipliedDepthwise
-                                     : SlimConvolution;
+                                     : SmallDepthConvolution;
       const Floats input = Numbers(transposed ? outputs : images);
       const Floats weights = Numbers(c.window.taps() * c.in_channels / c.groups * c.out_channels);
       const Doubles sums = PlainSums(c, input, weights, transposed ? images : outputs);
@@ -409,7 +409,7 @@ TEST_F(ContractionTest, OrdinaryShapesGetFastKernels) {
     EXPECT_THAT(Method({SameWindow(14, 1, 1), 144, 24, 1, Result::kOutput, epilogue}), fast);
     EXPECT_THAT(Method({SameWindow(28, 5, 2), 240, 240, 240, Result::kOutput, epilogue}), fast);
     for (const bool reuses_b : {false, true}) {
-      Product product = Product::Dense(128, 384, 1536);
+      MatMul product = MatMul::Dense(128, 384, 1536);
       product.epilogue = epilogue;
       product.reuses_b = reuses_b;
       EXPECT_THAT(Method(product), fast);
@@ -430,8 +430,8 @@ TEST_F(ContractionTest, OrdinaryShapesGetFastKernels) {
 }
 
 TEST_F(ContractionTest, SmallShapesAvoidOneDnn) {
-  for (Product product :
-       {Product::Dense(1, 64, 64), Product::Dense(1, 512, 128), Product::Dense(4, 1024, 256)}) {
+  for (MatMul product :
+       {MatMul::Dense(1, 64, 64), MatMul::Dense(1, 512, 128), MatMul::Dense(4, 1024, 256)}) {
     product.reuses_b = true;
     EXPECT_EQ(Method(product), "small");
   }

@@ -1,4 +1,4 @@
-#include "cpu/patches.h"
+#include "cpu/conv/patches.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "cpu/strided_copy.h"
+#include "cpu/copy/strided_copy.h"
 
 #include <gtest/gtest.h>
 

@@ -1,5 +1,5 @@
 // The vector kernels against the C library in float64, on every instruction set at hand.
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
 
 #include <gtest/gtest.h>
 
@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "base/float_mode.h"
-#include "cpu/batch_norm.h"
-#include "cpu/blend.h"
+#include "cpu/elementwise/lerp.h"
+#include "cpu/elementwise/transcendental.h"
+#include "cpu/norm/batch_norm.h"
+#include "cpu/norm/softmax.h"
 #include "cpu/reduce.h"
-#include "cpu/softmax.h"
-#include "cpu/transcendental.h"
 #include "hwy/targets.h"
 
 namespace rillet::cpu {
@@ -125,7 +125,7 @@ TEST_P(VectorMath, ShortRowsMatchLoops) {
     ReduceRows(Reduction::kMaximum, x.data(), kRows, n, maxima.data());
     NormalizeChannels(pool, {kRows, static_cast<int64_t>(n)}, x.data(), &x[1], &x[2], &x[3],
                       normal.data());
-    GetBlendKernel()(x.data(), &x[1], 0.25F, n, blend.data());
+    GetLerpKernel()(x.data(), &x[1], 0.25F, n, blend.data());
     for (size_t i = 0; i <= n; ++i) ASSERT_EQ(blend[i], i < n ? (3 * x[i] + x[i + 1]) / 4 : 0);
     for (size_t row = 0; row < kRows; ++row) {
       const float* values = &x[row * n];

@@ -1,7 +1,7 @@
 // Our own kernels on a card, against the same functions on the host.
 #include <cmath>
 
-#include "gpu/math_names.h"
+#include "gpu/ops/math_names.h"
 #include "tests/cuda/on_card.h"
 
 namespace rillet::gpu {

@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "gpu/backend.h"
+#include "gpu/abi/backend.h"
 #include "gtest/gtest.h"
 #include "tests/gpu/host_kernels.h"
 

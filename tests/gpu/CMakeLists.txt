@@ -12,7 +12,7 @@ target_link_libraries(rillet_simulator_plugin PRIVATE rillet_simulator)
 set_target_properties(rillet_simulator_plugin PROPERTIES
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_executable(gpu_test execution_test.cc memory_test.cc oracle_test.cc rig.cc
+add_executable(gpu_test execution_test.cc layout_test.cc memory_test.cc oracle_test.cc rig.cc
                ../models/model_case.cc ../ops/check_case.cc ../ops/fixture.cc ../ops/op_table.cc)
 target_compile_options(gpu_test PRIVATE -O0)
 target_link_libraries(gpu_test PRIVATE rillet_simulator rillet_test_graphs ZLIB::ZLIB

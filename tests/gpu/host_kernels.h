@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "gpu/operations.h"
+#include "gpu/abi/operations.h"
 
 namespace rillet::gpu {
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "device/cpu_device.h"
-#include "gpu/gpu_device.h"
-#include "gpu/platform.h"
+#include "gpu/runtime/gpu_device.h"
+#include "gpu/runtime/platform.h"
 #include "tests/gpu/simulator.h"
 #include "tests/graphs/graph_builder.h"
 

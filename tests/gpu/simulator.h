@@ -7,7 +7,7 @@
 #include <atomic>
 #include <vector>
 
-#include "gpu/backend.h"
+#include "gpu/abi/backend.h"
 
 namespace rillet::gpu {
 

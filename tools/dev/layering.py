@@ -7,11 +7,11 @@ from pathlib import Path
 
 from tools.dev.includes import includes
 
-_ORDER = "base memory tensor graph formats cpu device ops gpu passes exec session".split()
+_ORDER = "base memory tensor graph formats cpu device ops gpu compiler exec session".split()
 # Clients of the last layer. None may include another.
 _CLIENTS = ["c_api", "cli", "python"]
 # Loaded at run time, and so linked with few layers. Of gpu, only what needs no symbol will link.
-_PLUGINS = {"cuda": ["base", "memory", "gpu"]}
+_PLUGINS = {"plugins": ["base", "memory", "gpu"]}
 
 # The start of a public header's path, and its layer. The first match counts.
 _PUBLIC = {
@@ -33,7 +33,7 @@ _LIBRARIES = {
     ("utf8proc",): ["ops", "cli"],
     ("jpeglib", "jerror", "turbojpeg", "png"): ["ops"],
     ("zlib",): ["formats", "ops"],
-    ("cuda.h", "cuda_", "cudaTypedefs", "cudnn", "cublas", "cub/"): ["cuda"],
+    ("cuda.h", "cuda_", "cudaTypedefs", "cudnn", "cublas", "cub/"): ["plugins"],
     ("nanobind/", "Python.h"): ["python"],
     ("CLI/", "nlohmann/", "zip.h"): ["cli"],
 }

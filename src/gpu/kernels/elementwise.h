@@ -7,7 +7,7 @@
 #include "gpu/kernels/arithmetic.h"
 #include "gpu/kernels/convert.h"
 #include "gpu/kernels/indexer.h"
-#include "gpu/math_names.h"
+#include "gpu/ops/math_names.h"
 
 namespace rillet::gpu {
 

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "gpu/abi/operations.h"
 #include "gpu/kernels/portable.h"
-#include "gpu/operations.h"
 
 namespace rillet::gpu {
 

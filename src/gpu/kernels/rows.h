@@ -5,8 +5,8 @@
 #include <cmath>
 #include <cstdint>
 
+#include "gpu/abi/operations.h"
 #include "gpu/kernels/portable.h"
-#include "gpu/operations.h"
 
 namespace rillet::gpu {
 

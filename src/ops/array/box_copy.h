@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/strided_copy.h"
+#include "cpu/copy/strided_copy.h"
 #include "graph/kernel.h"
 
 namespace rillet {

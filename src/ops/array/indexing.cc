@@ -1,6 +1,6 @@
 #include "ops/array/indexing.h"
 
-#include "cpu/gather_rows.h"
+#include "cpu/copy/gather_rows.h"
 #include "ops/op_support.h"
 #include "tensor/reservation.h"
 

@@ -1,7 +1,7 @@
 // Gathering and scattering, for tensors and for variables alike.
 #pragma once
 
-#include "cpu/combine.h"
+#include "cpu/elementwise/combine.h"
 #include "graph/kernel.h"
 
 namespace rillet {

@@ -1,5 +1,5 @@
 // Padding with a constant, or with the input's mirror image.
-#include "cpu/combine.h"
+#include "cpu/elementwise/combine.h"
 #include "ops/array/box_copy.h"
 #include "ops/array/dims.h"
 

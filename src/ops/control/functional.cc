@@ -1,4 +1,4 @@
-// Ops that name functions. passes/ inlines the calls, and makes regions of the rest.
+// Ops that name functions. compiler/ inlines the calls, and makes regions of the rest.
 #include "graph/op.h"
 
 namespace rillet {

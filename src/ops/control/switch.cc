@@ -1,4 +1,4 @@
-// v1 control flow. Frames become regions in passes/, so only Switch and Merge have kernels.
+// v1 control flow. Frames become regions in compiler/, so only Switch and Merge have kernels.
 #include "graph/control_flow.h"
 #include "ops/op_support.h"
 

@@ -1,7 +1,7 @@
 // Bilinear and nearest-neighbour resizing, of whole images and of boxes in them.
 #include <cmath>
 
-#include "cpu/blend.h"
+#include "cpu/elementwise/lerp.h"
 #include "ops/image/resizing.h"
 
 namespace rillet {
@@ -48,7 +48,7 @@ void StretchRow(const std::byte* row, int64_t in_size, std::span<const Between> 
   }
   if constexpr (std::is_same_v<T, float>) {
     if (channels >= 8) {
-      const cpu::BlendKernel blend = cpu::GetBlendKernel();
+      const cpu::LerpKernel blend = cpu::GetLerpKernel();
       for (const Between& x : columns)
         blend(in + x.low, in + x.high, x.weight, channels, std::exchange(out, out + channels));
       return;
@@ -81,7 +81,7 @@ Kernel PrepareBilinear(PrepareContext& c) {
   const auto stretch = Dispatch<PixelTypes>(c.dtype(0), []<class T>() { return &StretchRow<T>; });
   return
       [=, rows = Neighbours(down, 1), columns = Neighbours(across, shape[3]),
-       blend = cpu::GetBlendKernel(), bands = RowBands(c, shape, 2 * (width + 1))](RunContext& r) {
+       blend = cpu::GetLerpKernel(), bands = RowBands(c, shape, 2 * (width + 1))](RunContext& r) {
         bands.Run(r, [&](int64_t begin, int64_t end, float* floats) {
           // Neighbouring input rows differ in parity, so both stay here while output rows need
           // them.

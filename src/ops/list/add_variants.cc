@@ -1,6 +1,6 @@
 #include "ops/list/add_variants.h"
 
-#include "cpu/combine.h"
+#include "cpu/elementwise/combine.h"
 #include "ops/list/sequence.h"
 
 namespace rillet {

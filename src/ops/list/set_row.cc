@@ -1,4 +1,4 @@
-// What passes/ makes of a write to a list that is only stacked.
+// What compiler/ makes of a write to a list that is only stacked.
 #include <cstring>
 
 #include "ops/op_support.h"

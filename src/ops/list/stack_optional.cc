@@ -2,7 +2,7 @@
 #include <mutex>
 
 #include "ops/list/sequence.h"
-#include "tensor/holding.h"
+#include "tensor/resource_cycles.h"
 
 namespace rillet {
 namespace {

@@ -1,9 +1,9 @@
 // TensorArray: the write-once array of graphs with v1 control flow. It lives as long as its handle.
 #include <mutex>
 
-#include "cpu/combine.h"
+#include "cpu/elementwise/combine.h"
 #include "ops/list/sequence.h"
-#include "tensor/holding.h"
+#include "tensor/resource_cycles.h"
 
 namespace rillet {
 namespace {

@@ -1,7 +1,7 @@
 // Activation functions, and the gradients of those and of other elementwise functions.
 #include <algorithm>
 
-#include "cpu/softmax.h"
+#include "cpu/norm/softmax.h"
 #include "ops/math/elementwise.h"
 
 namespace rillet {

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "cpu/convert.h"
+#include "cpu/elementwise/convert.h"
 #include "rillet/dtype.h"
 
 namespace rillet {

@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/gemm.h"
-#include "cpu/short_chain.h"
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/short_chain.h"
+#include "cpu/elementwise/vector_math.h"
+#include "cpu/gemm/gemm.h"
 #include "graph/chain.h"
 #include "ops/op_support.h"
 

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/scalar_math.h"  // IWYU pragma: export
 #include "ops/op_support.h"        // IWYU pragma: export

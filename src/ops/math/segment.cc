@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
 #include "ops/math/folds.h"
 #include "ops/op_support.h"
 

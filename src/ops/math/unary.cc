@@ -1,7 +1,7 @@
 // Elementary functions of one tensor.
 #include <bit>
 
-#include "cpu/transcendental.h"
+#include "cpu/elementwise/transcendental.h"
 #include "ops/math/elementwise.h"
 
 namespace rillet {

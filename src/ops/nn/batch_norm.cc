@@ -1,5 +1,5 @@
 // Batch normalisation, for inference and for training.
-#include "cpu/batch_norm.h"
+#include "cpu/norm/batch_norm.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,8 +1,8 @@
 // Convolutions and their gradients. The gradient for the input is also the transposed convolution.
-#include "cpu/convolution.h"
+#include "cpu/conv/convolution.h"
 
+#include "ops/nn/packed_op.h"
 #include "ops/nn/sliding.h"
-#include "ops/nn/weighted_sum.h"
 #include "ops/op_support.h"
 
 namespace rillet {
@@ -68,8 +68,8 @@ Kernel ImageKernel(PrepareContext& c, const Geometry& geometry, Result result, i
   ScratchPlan scratch(c);
   const auto from = format.Input(scratch, dtype, forward ? geometry.input : geometry.output);
   const auto to = format.Output(scratch, dtype, forward ? geometry.output : geometry.input);
-  const WeightedSum sum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.constant(1),
-                        fusion);
+  const PackedOp sum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.constant(1),
+                     fusion);
   return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, from.Read(r, r.in(source)), r.in(1), to.Target(r, r.out(0)));
     to.Write(r, r.out(0));
@@ -167,7 +167,7 @@ Kernel FilterGradient(PrepareContext& c, Family family, Sized sized) {
   ScratchPlan scratch(c);
   const auto input = format.Input(scratch, c.dtype(0), geometry.input);
   const auto gradient = format.Input(scratch, c.dtype(0), geometry.output);
-  const WeightedSum sum(c, scratch, geometry.Make(c, Result::kFilterGradient), nullptr);
+  const PackedOp sum(c, scratch, geometry.Make(c, Result::kFilterGradient), nullptr);
   return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, input.Read(r, r.in(0)), gradient.Read(r, r.in(2)), r.out(0));
   });

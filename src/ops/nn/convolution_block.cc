@@ -1,10 +1,10 @@
-// Only passes/ writes this node, so its attributes are trusted.
+// Only compiler/ writes this node, so its attributes are trusted.
 #include "graph/convolution_block.h"
 
 #include "cpu/accelerated.h"
-#include "cpu/convolution_block.h"
+#include "cpu/conv/convolution_block.h"
 #include "graph/described_kernel.h"
-#include "ops/nn/weighted_sum.h"
+#include "ops/nn/packed_op.h"
 #include "ops/op_support.h"
 
 namespace rillet {
@@ -53,8 +53,8 @@ std::vector<Stage> ReadStages(const PrepareContext& c) {
 // A contraction that wants its weights in the form that the block does.
 std::unique_ptr<cpu::Contraction> WeightsLike(const ThreadPool& pool, const cpu::Convolution& c) {
   if (c.groups > 1) return cpu::DepthwiseConvolution(pool, c);
-  return cpu::PackedProduct(
-      pool, cpu::Product::Dense(1, c.out_channels, c.window.taps() * c.in_channels));
+  return cpu::PackedMatMul(pool,
+                           cpu::MatMul::Dense(1, c.out_channels, c.window.taps() * c.in_channels));
 }
 
 Kernel PrepareBlock(PrepareContext& c) {
@@ -71,7 +71,7 @@ Kernel PrepareBlock(PrepareContext& c) {
   const cpu::ConvolutionBlock block(c.pool(), parts);
   ScratchPlan scratch(c);
   const size_t work = scratch.Add(block.scratch_bytes());
-  std::vector<WeightedSum> sums;
+  std::vector<PackedOp> sums;
   sums.reserve(stages.size());
   for (const auto& [convolution, fusion] : stages)
     sums.emplace_back(c, scratch, WeightsLike(c.pool(), convolution), c.constant(fusion.weights),

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "ops/nn/einsum_labels.h"
-#include "ops/nn/weighted_sum.h"
+#include "ops/nn/packed_op.h"
 #include "ops/op_support.h"
 #include "tensor/possible_tensor.h"
 
@@ -82,11 +82,11 @@ Kernel BinaryKernel(PrepareContext& c, const Equation& equation, Layout output) 
   const auto [batch, m, n, k] = ProductLabels(a, b, output);
 
   ScratchPlan scratch(c);
-  cpu::Product product = {.batch = Pick(dims, batch),
-                          .m = Pick(dims, m).elements(),
-                          .n = Pick(dims, n).elements(),
-                          .k = Pick(dims, k).elements()};
-  const auto arrange = [&](Layout& layout, const Grouping& groups, cpu::Product::Matrices& result) {
+  cpu::MatMul product = {.batch = Pick(dims, batch),
+                         .m = Pick(dims, m).elements(),
+                         .n = Pick(dims, n).elements(),
+                         .k = Pick(dims, k).elements()};
+  const auto arrange = [&](Layout& layout, const Grouping& groups, cpu::MatMul::Matrices& result) {
     const Shape kept = Join(groups.batch, groups.rows, groups.columns);
     Gathered gathered;
     if (kept.rank() < layout.labels.rank() || !AsMatrices(layout, groups, dims, true)) {
@@ -108,7 +108,7 @@ Kernel BinaryKernel(PrepareContext& c, const Equation& equation, Layout output) 
   const int b_input = swapped ? 0 : 1;
   const Tensor* constant = from_b.copies() ? nullptr : c.constant(b_input);
   product.reuses_b = constant != nullptr;
-  const WeightedSum sum(c, scratch, cpu::MakeProduct(c.pool(), dtype, product), constant);
+  const PackedOp sum(c, scratch, cpu::MakeMatMul(c.pool(), dtype, product), constant);
   return sum.Describe(*c.outputs()[0].fact.shape, product.k, [=](RunContext& r) {
     sum.Run(r, from_a.Read(r, 1 - b_input), from_b.Read(r, b_input), to.Target(r, r.out(0)));
     to.Write(r, r.out(0));

@@ -83,8 +83,8 @@ void Equation::AddInput(std::string_view term, const Shape& shape) {
   inputs.push_back(labels);
 }
 
-std::optional<cpu::Product::Matrices> AsMatrices(const Layout& layout, const Grouping& groups,
-                                                 const ByLabel& dims, bool may_be_transposed) {
+std::optional<cpu::MatMul::Matrices> AsMatrices(const Layout& layout, const Grouping& groups,
+                                                const ByLabel& dims, bool may_be_transposed) {
   const auto row = layout.Merged(groups.rows, dims);
   const auto column = layout.Merged(groups.columns, dims);
   if (!row || !column) return std::nullopt;

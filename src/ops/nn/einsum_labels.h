@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/product.h"
+#include "cpu/gemm/matmul.h"
 #include "graph/kernel.h"
 
 namespace rillet::einsum {
@@ -72,8 +72,8 @@ struct Grouping {
 };
 
 // Null unless the layout is already matrices that the fast kernels take.
-std::optional<cpu::Product::Matrices> AsMatrices(const Layout& layout, const Grouping& groups,
-                                                 const ByLabel& dims, bool may_be_transposed);
+std::optional<cpu::MatMul::Matrices> AsMatrices(const Layout& layout, const Grouping& groups,
+                                                const ByLabel& dims, bool may_be_transposed);
 
 // The labels of output[batch, m, n] = a[batch, m, k] b[batch, k, n]. Those that only one operand
 // has, and the output lacks, are in none.

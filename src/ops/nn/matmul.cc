@@ -1,28 +1,27 @@
 // Matrix products.
-#include "cpu/product.h"
-#include "ops/nn/weighted_sum.h"
+#include "cpu/gemm/matmul.h"
+#include "ops/nn/packed_op.h"
 #include "ops/op_support.h"
 
 namespace rillet {
 namespace {
 
 // The product of the last two axes of a and b.
-cpu::Product InnerProduct(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b) {
+cpu::MatMul InnerProduct(const Shape& a, const Shape& b, bool transpose_a, bool transpose_b) {
   const auto dim = [](const Shape& shape, bool last) {
     return shape[shape.rank() - (last ? 1 : 2)];
   };
   const int64_t k = dim(a, !transpose_a);
   Require(Compatible(k, dim(b, transpose_b)), "cannot multiply matrices of shapes ", a,
           transpose_a ? " (transposed)" : "", " and ", b, transpose_b ? " (transposed)" : "");
-  return cpu::Product::Dense(dim(a, transpose_a), dim(b, !transpose_b), k, transpose_a,
-                             transpose_b);
+  return cpu::MatMul::Dense(dim(a, transpose_a), dim(b, !transpose_b), k, transpose_a, transpose_b);
 }
 
-cpu::Product MatrixProduct(PrepareContext& c) {
+cpu::MatMul MatrixProduct(PrepareContext& c) {
   RequireRank(c.shape(0), 2, "a");
   RequireRank(c.shape(1), 2, "b");
-  const cpu::Product product = InnerProduct(c.shape(0), c.shape(1), c.attr("transpose_a").AsBool(),
-                                            c.attr("transpose_b").AsBool());
+  const cpu::MatMul product = InnerProduct(c.shape(0), c.shape(1), c.attr("transpose_a").AsBool(),
+                                           c.attr("transpose_b").AsBool());
   c.SetShape(0, {product.m, product.n});
   return product;
 }
@@ -55,7 +54,7 @@ class Widened {
   size_t offset_ = 0;
 };
 
-Kernel ProductKernel(PrepareContext& c, cpu::Product product, const Fusion& fusion = {}) {
+Kernel ProductKernel(PrepareContext& c, cpu::MatMul product, const Fusion& fusion = {}) {
   if (c.shapes_only()) return {};
   // Refuses a size that overflows.
   c.outputs()[0].fact.shape->elements();
@@ -65,8 +64,8 @@ Kernel ProductKernel(PrepareContext& c, cpu::Product product, const Fusion& fusi
   ScratchPlan scratch(c);
   const Widened a(c, scratch, 0);
   const Widened b(c, scratch, 1);
-  const WeightedSum sum(c, scratch, cpu::MakeProduct(c.pool(), c.output_dtype(0), product),
-                        constant, fusion);
+  const PackedOp sum(c, scratch, cpu::MakeMatMul(c.pool(), c.output_dtype(0), product), constant,
+                     fusion);
   return sum.Describe(*c.outputs()[0].fact.shape, product.k,
                       [=](RunContext& r) { sum.Run(r, a.Read(r), b.Read(r), r.out(0)); });
 }
@@ -74,7 +73,7 @@ Kernel ProductKernel(PrepareContext& c, cpu::Product product, const Fusion& fusi
 Kernel PrepareMatMul(PrepareContext& c) { return ProductKernel(c, MatrixProduct(c)); }
 
 Kernel PrepareFusedMatMul(PrepareContext& c) {
-  const cpu::Product product = MatrixProduct(c);
+  const cpu::MatMul product = MatrixProduct(c);
   return ProductKernel(c, product, Fusion::OfTensorFlow(c, {product.m, product.n}, product.n));
 }
 
@@ -99,7 +98,7 @@ Kernel PrepareRilletMatMul(PrepareContext& c) {
   c.SetShape(0, *output);
   Fusion fusion = Fusion::OfRillet(c, *output, n);
   fusion.scales_rows = transposed;
-  return ProductKernel(c, cpu::Product::Dense(m, n, k, false, transposed), fusion);
+  return ProductKernel(c, cpu::MatMul::Dense(m, n, k, false, transposed), fusion);
 }
 
 // The strides of `shape` along the batch axes, the first of which it may lack or have only one of.
@@ -118,7 +117,7 @@ Kernel BatchMatMul(PrepareContext& c, bool broadcasts) {
   RequireMinRank(a, 2, "x");
   RequireMinRank(b, 2, "y");
   const bool adjoint_a = c.attr("adj_x").AsBool(), adjoint_b = c.attr("adj_y").AsBool();
-  cpu::Product product = InnerProduct(a, b, adjoint_a, adjoint_b);
+  cpu::MatMul product = InnerProduct(a, b, adjoint_a, adjoint_b);
   const Shape a_batch = a.Slice(0, a.rank() - 2), b_batch = b.Slice(0, b.rank() - 2);
   product.batch = broadcasts ? BroadcastShapes(a_batch, b_batch)
                              : MergeShapes(a_batch, b_batch, "the batch shapes of x and y");

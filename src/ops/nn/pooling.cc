@@ -1,5 +1,5 @@
 // Pooling, and its gradients.
-#include "cpu/pooling.h"
+#include "cpu/pool/pooling.h"
 
 #include <algorithm>
 #include <cmath>

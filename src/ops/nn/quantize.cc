@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "cpu/batch_norm.h"
+#include "cpu/norm/batch_norm.h"
 #include "graph/graph.h"
 #include "ops/op_support.h"
 

@@ -1,10 +1,10 @@
 // The block forms of LSTM and GRU cells.
 #include <algorithm>
 
-#include "cpu/product.h"
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
+#include "cpu/gemm/matmul.h"
 #include "graph/run_control.h"
-#include "ops/nn/weighted_sum.h"
+#include "ops/nn/packed_op.h"
 #include "ops/op_support.h"
 
 namespace rillet {
@@ -26,8 +26,7 @@ class Gates {
         weights_(weights),
         joined_at_(scratch.Add(DType::kFloat32, {batch_, AddDims(features_, cells)})),
         sums_at_(scratch.Add(DType::kFloat32, {batch_, count, cells})),
-        sum_(c, scratch, MakeProduct(c, count * cells, bias), c.constant(weights), {.bias = bias}) {
-  }
+        sum_(c, scratch, MakeMatMul(c, count * cells, bias), c.constant(weights), {.bias = bias}) {}
 
   const float* Compute(RunContext& r, const float* x, const float* h) const {
     auto* joined = ScratchAt<float>(r, joined_at_);
@@ -41,21 +40,21 @@ class Gates {
   }
 
  private:
-  std::unique_ptr<cpu::Contraction> MakeProduct(const PrepareContext& c, int64_t columns,
-                                                int bias) const {
+  std::unique_ptr<cpu::Contraction> MakeMatMul(const PrepareContext& c, int64_t columns,
+                                               int bias) const {
     if (c.dtype(weights_) != DType::kFloat32) FailUnsupportedDType(c.dtype(weights_));
     RequireShape(c, weights_, {features_ + cells_, columns}, "the weights");
     RequireShape(c, bias, {columns}, "the bias");
-    cpu::Product product = cpu::Product::Dense(batch_, columns, features_ + cells_);
+    cpu::MatMul product = cpu::MatMul::Dense(batch_, columns, features_ + cells_);
     product.epilogue.bias = true;
     product.reuses_b = c.constant(weights_) != nullptr;
-    return cpu::MakeProduct(c.pool(), DType::kFloat32, product);
+    return cpu::MakeMatMul(c.pool(), DType::kFloat32, product);
   }
 
   int64_t batch_, features_, cells_;
   int weights_;
   size_t joined_at_, sums_at_;
-  WeightedSum sum_;
+  PackedOp sum_;
 };
 
 enum LstmInput { kX, kCsPrev, kHPrev, kW, kWci, kWcf, kWco, kB };

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "cpu/strided_copy.h"
+#include "cpu/copy/strided_copy.h"
 #include "graph/kernel.h"
 
 namespace rillet {

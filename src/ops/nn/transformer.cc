@@ -1,7 +1,7 @@
-// What passes/ makes of attention and layer normalisation. Only passes write these nodes, so their
-// attributes are trusted.
+// What compiler/ makes of attention and layer normalisation. Only passes write these nodes, so
+// their attributes are trusted.
 #include "cpu/attention.h"
-#include "cpu/layer_norm.h"
+#include "cpu/norm/layer_norm.h"
 #include "graph/described_kernel.h"
 #include "ops/op_support.h"
 
@@ -20,7 +20,7 @@ Kernel PrepareLayerNorm(PrepareContext& c) {
   };
 }
 
-cpu::Product::Matrices MatricesAt(const Attr& attr) {
+cpu::MatMul::Matrices MatricesAt(const Attr& attr) {
   const std::vector<int64_t> strides = attr.AsInts();
   return {.batch = Shape(std::span(strides).first(strides.size() - 2)),
           .row = strides.end()[-2],

@@ -3,7 +3,7 @@
 #include "ops/array/indexing.h"
 #include "ops/array/strided_slice.h"
 #include "ops/op_support.h"
-#include "tensor/holding.h"
+#include "tensor/resource_cycles.h"
 #include "tensor/variable.h"
 
 namespace rillet {

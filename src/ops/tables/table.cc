@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "ops/strings/hash.h"
 #include "tensor/elements.h"
-#include "tensor/holding.h"
+#include "tensor/resource_cycles.h"
 
 namespace rillet {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/softmax.h"
-#include "cpu/vector_math.h"
+#include "cpu/elementwise/vector_math.h"
+#include "cpu/norm/softmax.h"
 #include "ops/op_support.h"
 
 namespace rillet {

@@ -5,7 +5,7 @@
 
 #include "base/dispatch.h"
 #include "base/error.h"
-#include "cpu/convert.h"
+#include "cpu/elementwise/convert.h"
 
 namespace rillet {
 namespace {

@@ -1,0 +1,161 @@
+#include "compiler/import/typing.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/hash_table.h"
+#include "compiler/walk.h"
+#include "graph/control_flow.h"
+#include "graph/op.h"
+
+namespace rillet {
+namespace {
+
+bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+Attr Widened(const Attr& attr) {
+  if (attr.kind() == Attr::Kind::kType) return IsHalf(attr.AsType()) ? DType::kFloat32 : attr;
+  if (attr.kind() != Attr::Kind::kList) return attr;
+  std::vector<Attr> items = attr.AsList();
+  for (Attr& item : items) item = Widened(item);
+  return items;
+}
+
+// TensorFlow's kernels for these hand on a variable's own buffer, so their consumers see later
+// updates. Programs rely on it: every v1 variable is read through such an Identity.
+bool PassesRefOn(const Node& node) {
+  return node.Is("Identity") || node.Is("Switch") ||
+         (node.Is("Enter") && node.attrs["is_constant"].AsBool());
+}
+
+void RequireResults(const Graph& region, const std::vector<Fact>& outputs) {
+  Require(std::ranges::equal(region.results, outputs, {}, &Value::dtype, &Fact::dtype),
+          "a function's results do not have the node's output dtypes");
+}
+
+class Typer {
+ public:
+  explicit Typer(Graph& graph) : graph_(graph) {}
+
+  void Run() {
+    const std::vector<Node*> order = SortLinked(graph_);
+    for (Node* node : order) MarkRefs(*node);
+    for (Node* node : order) {
+      if (node->Is(kArgOp)) continue;
+      try {
+        Check(*node);
+      } catch (const Error&) {
+        RethrowWithContext(Describe(*node));
+      }
+    }
+    for (Value& result : graph_.results) {
+      if (IsRef(result)) result = Read(result, {});
+    }
+    for (const auto& [value, dtype] : refs_)
+      value.first->outputs[value.second].dtype = DType::kResource;
+    for (Node* node : order) {
+      if (node->op->Has(kWidensHalf)) Widen(*node);
+    }
+  }
+
+ private:
+  bool IsRef(Value value) const { return refs_.contains({value.node, value.index}); }
+
+  void MarkRefs(Node& node) {
+    if (node.Is("Identity") && node.attrs.Find("T") == nullptr) {
+      node.outputs[0].dtype = node.inputs[0].dtype();
+      node.attrs.Set("T", node.inputs[0].dtype());
+    }
+    const bool passes_on = PassesRefOn(node) && !node.inputs.empty() && IsRef(node.inputs[0]);
+    if (!passes_on && std::ranges::none_of(node.op->outputs, &ArgDef::ref)) return;
+    const std::vector<Port> ports = node.op->OutputPorts(node.attrs);
+    for (size_t i = 0; i < ports.size(); ++i) {
+      if (passes_on || ports[i].arg->ref) refs_[{&node, i}] = ports[i].dtype;
+    }
+  }
+
+  void Check(Node& node) {
+    if (const auto dtype = FindUnknownDType(node))
+      Fail(Code::kInvalidArgument, "dtype number ", static_cast<int>(*dtype), " is not supported");
+    const std::vector<Port> ports = node.op->InputPorts(node.attrs);
+    Require(ports.size() == node.inputs.size(), "expected ", ports.size(), " input(s), but got ",
+            node.inputs.size());
+    for (size_t i = 0; i < ports.size(); ++i) {
+      Value& input = node.inputs[i];
+      Require(input.dtype() == ports[i].dtype, "input '", ports[i].arg->name, "' must be ",
+              ports[i].dtype, ", but '", input.node->name, "' is ", input.dtype());
+      Require(!input.node->op->name.ends_with("NextIteration") || node.op->name.ends_with("Merge"),
+              "only a Merge may take a NextIteration");
+      if (ports[i].arg->ref) {
+        Require(IsRef(input), "input '", ports[i].arg->name, "' must be a variable, but '",
+                input.node->name, "' is not");
+      } else if (IsRef(input) && !(i == 0 && PassesRefOn(node))) {
+        input = Read(input, node.op->Has(kSeesDead) ? std::vector<Node*>() : node.controls);
+      }
+    }
+    if (node.Is(kLoopOp)) {
+      Require(node.regions[0]->results.size() == 1, "the condition must have one result");
+      RequireResults(*node.regions[1], node.outputs);
+    } else if (node.Is(kChoiceOp)) {
+      for (const auto& region : node.regions) RequireResults(*region, node.outputs);
+    }
+    // RefSwitch and its kin are the plain ops, on a handle.
+    if (node.op->name.starts_with("Ref")) {
+      if (const OpDef* plain = FindOp(node.op->name.substr(3))) node.op = plain;
+    }
+  }
+
+  Value Read(Value ref, std::vector<Node*> controls) {
+    Node& read = graph_.Add(ref.node->name, "ReadVariableOp", {ref},
+                            {{"dtype", ref.dtype()}, {std::string(kRefReadMark), true}});
+    read.controls = std::move(controls);
+    return read.output();
+  }
+
+  Value Cast(Value value, DType dtype, const std::string& name) {
+    return value.dtype() == dtype ? value
+                                  : graph_.Add(name, "Cast", {value}, {{"DstT", dtype}}).output();
+  }
+
+  // The node becomes an IdentityN of the casts, so that its consumers need not change.
+  void Widen(Node& node) {
+    if (std::ranges::none_of(node.inputs, IsHalf, &Value::dtype) &&
+        std::ranges::none_of(node.outputs, IsHalf, &Fact::dtype))
+      return;
+    Node& wide = graph_.Append(node);
+    for (const auto& [name, value] : node.attrs) wide.attrs.Set(name, Widened(value));
+    for (Value& input : wide.inputs) {
+      if (IsHalf(input.dtype())) input = Cast(input, DType::kFloat32, node.name);
+    }
+    node.op = FindOp("IdentityN");
+    node.controls = {&wide};
+    node.inputs.clear();
+    std::vector<DType> dtypes;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      dtypes.push_back(node.outputs[i].dtype);
+      if (IsHalf(dtypes[i])) wide.outputs[i].dtype = DType::kFloat32;
+      node.inputs.push_back(Cast(wide.output(static_cast<int>(i)), dtypes[i], node.name));
+    }
+    node.attrs = {{"T", Attr::ListOf(dtypes)}};
+  }
+
+  Graph& graph_;
+  // The values that are refs, with their variables' dtypes.
+  HashMap<std::pair<Node*, int>, DType> refs_;
+};
+
+}  // namespace
+
+std::optional<DType> FindUnknownDType(const Node& node) {
+  for (const Value& input : node.inputs) {
+    if (DTypeSize(input.dtype()) == 0) return input.dtype();
+  }
+  for (const Fact& output : node.outputs) {
+    if (DTypeSize(output.dtype) == 0) return output.dtype;
+  }
+  return std::nullopt;
+}
+
+void ResolveTypes(Graph& linked) { Typer(linked).Run(); }
+
+}  // namespace rillet

@@ -1,0 +1,202 @@
+#include "compiler/simplify/fold.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "base/hash_table.h"
+#include "compiler/fuse/product.h"
+#include "compiler/simplify/sealing.h"
+#include "graph/device.h"
+#include "graph/op.h"
+#include "graph/prepared.h"
+#include "graph/run_control.h"
+#include "rillet/status.h"
+#include "tensor/list.h"
+#include "tensor/stored_weights.h"
+
+namespace rillet {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Larger fills and tiles are quicker to redo in cache than to read from memory.
+constexpr int64_t kMaxGrowthOfOneNode = int64_t{4} << 20;
+// Room to widen 8-bit weights, and then to scale, shift and transpose them.
+constexpr int64_t kResultBytesPerSourceByte = 16;
+constexpr auto kTimePerNode = 5us;
+constexpr auto kTimePerSourceByte = 100ns;
+// Small nodes go on for this much longer, so that shapes are still found after a slow node.
+constexpr auto kGrace = 2s;
+// Small results are in proportion to the graph, and shapes are made of them.
+constexpr double kSmallBytes = 256;
+
+bool IsConstant(const Fact& fact) { return fact.value.valid(); }
+
+double Bytes(const Fact& fact) {
+  if (!IsKnown(fact.shape)) return 0;
+  double bytes = static_cast<double>(fact.shape->elements()) * DTypeSize(fact.dtype);
+  if (fact.value.dtype() == DType::kString) {
+    for (const std::string& text : fact.value.values<std::string>()) bytes += text.size();
+  } else if (fact.value.dtype() == DType::kVariant) {
+    for (const Handle& element : std::span(fact.value.data<Handle>(), fact.value.size())) {
+      const auto* list = dynamic_cast<const Container*>(element.get());
+      if (list == nullptr) continue;
+      for (const Tensor& item : list->items)
+        bytes += sizeof item + (item.valid() ? item.bytes() : 0);
+    }
+  }
+  return bytes;
+}
+
+double OutputBytes(const Node& node) {
+  double bytes = 0;
+  for (const Fact& output : node.outputs) bytes += Bytes(output);
+  return bytes;
+}
+
+// Strings that an op only moves or repeats would be about as long as the longest that it is given.
+double LikelyTextBytes(const Node& node) {
+  size_t longest = 0;
+  for (const Value& input : node.inputs) {
+    if (input.dtype() != DType::kString) continue;
+    for (const std::string& text : input.fact().value.values<std::string>())
+      longest = std::max(longest, text.size());
+  }
+  double bytes = 0;
+  for (const Fact& output : node.outputs) {
+    if (output.dtype == DType::kString && IsKnown(output.shape))
+      bytes += static_cast<double>(output.shape->elements()) * static_cast<double>(longest);
+  }
+  return bytes;
+}
+
+// Refuses blocks above a size. It lasts for one fold, so its tensors must not.
+class CappedAllocator final : public Allocator {
+ public:
+  CappedAllocator(Allocator& source, double cap) : source_(source), cap_(cap) {}
+
+  void* Allocate(size_t bytes, size_t alignment) override {
+    return static_cast<double>(bytes) <= cap_ ? source_.Allocate(bytes, alignment) : nullptr;
+  }
+  void Deallocate(void* pointer) override { source_.Deallocate(pointer); }
+
+ private:
+  Allocator& source_;
+  const double cap_;
+};
+
+// Outputs whose size depends on data may take `cap` bytes each.
+std::vector<Tensor> Evaluate(const Node& node, double cap, const ModelContext& model,
+                             RunControl& control) {
+  std::vector<const Tensor*> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const Value& input : node.inputs) inputs.push_back(&input.fact().value);
+  if (std::ranges::all_of(node.outputs, [](const Fact& output) { return IsKnown(output.shape); }))
+    return SoloStep::Run(node, inputs, model, control);
+  CappedAllocator capped(model.device.allocator({.on_host = true}), cap);
+  std::vector<Tensor> values = SoloStep::Run(node, inputs, model, control, &capped);
+  for (Tensor& value : values) value = value.Clone();
+  return values;
+}
+
+bool Fold(Node& node, bool makes_views, const ModelContext& model, FoldBudget& budget,
+          const RunControl& caller) {
+  const auto start = RunControl::Clock::now();
+  const absl::Cleanup charge = [&] { budget.time -= RunControl::Clock::now() - start; };
+  budget.time += kTimePerNode;
+  if (budget.time < -kGrace) return false;
+  double given = 0;
+  for (const Value& input : node.inputs) given += Bytes(input.fact());
+  // Widening weights is always worth it: it is in proportion to the model's files.
+  if (node.Is("Cast")) given *= 8;
+  // A constant that the file abbreviates may be weights.
+  const int64_t growth = node.inputs.empty() ? budget.growth_bytes
+                                             : std::min(kMaxGrowthOfOneNode, budget.growth_bytes);
+  const double room = std::max(kSmallBytes, std::min(given + static_cast<double>(growth),
+                                                     static_cast<double>(budget.result_bytes)));
+  if (!makes_views && OutputBytes(node) + LikelyTextBytes(node) > room) return false;
+
+  const bool small = makes_views || std::max(given, OutputBytes(node)) <= kSmallBytes;
+  RunControl control;
+  control.cancelled = caller.cancelled;
+  control.deadline = std::min(caller.deadline, start + budget.time + (small ? kGrace : 0s));
+  control.CheckInterrupt();
+  const std::vector<Tensor> values = Evaluate(node, room, model, control);
+
+  double size = 0;
+  for (const Tensor& value : values) size += makes_views ? 0 : Bytes(Fact::Of(value));
+  if (size > room) return false;
+  budget.growth_bytes -= static_cast<int64_t>(std::max(size - given, 0.0));
+  budget.result_bytes -= static_cast<int64_t>(size);
+  for (size_t i = 0; i < values.size(); ++i) {
+    node.outputs[i].shape = values[i].shape();
+    node.outputs[i].value = values[i];
+  }
+  return true;
+}
+
+// Prepare, and a kernel that folds the node, may read any constant but the weights of a product.
+void UnsealInputs(const Node& node) {
+  const bool folds = std::ranges::all_of(node.inputs, IsConstant, &Value::fact);
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    Tensor& value = node.inputs[i].node->outputs[node.inputs[i].index].value;
+    if (value.valid() && (folds || !IsWeightsInput(node, i))) value = Unseal(value);
+  }
+}
+
+double LiteralBytes(const Graph& graph, HashSet<const void*>& counted) {
+  double bytes = 0;
+  for (const auto& node : graph.nodes()) {
+    for (const auto& region : node->regions) bytes += LiteralBytes(*region, counted);
+    if (!node->Is("Const")) continue;
+    const Tensor& values = node->attrs["value"].AsLiteral().values;
+    if (counted.insert(values.data()).second) bytes += Bytes(Fact::Of(values));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+void FoldBudget::AddWeights(int64_t bytes) {
+  result_bytes += kResultBytesPerSourceByte * bytes;
+  time += kTimePerSourceByte * bytes;
+}
+
+void FoldBudget::AddConstants(const Graph& graph) {
+  HashSet<const void*> counted;
+  AddWeights(static_cast<int64_t>(LiteralBytes(graph, counted)));
+}
+
+bool InferAndFold(Node& node, const ModelContext& model, FoldBudget& budget,
+                  const RunControl& caller) {
+  caller.CheckInterrupt();
+  UnsealInputs(node);
+  for (Fact& output : node.outputs) output = {output.dtype};
+  try {
+    std::optional<Prepared> prepared = PrepareOnFacts(node, model, /*shapes_only=*/true);
+    if (!prepared) {
+      InferFromWeights(node);
+      return false;
+    }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      Fact& fact = prepared->outputs[i].fact;
+      // Counting throws if the shape is too large.
+      if (fact.shape) std::ignore = fact.shape->elements();
+      node.outputs[i] = std::move(fact);
+    }
+    if (node.op->Has(kStateful | kMakesDead | kSeesDead) || !node.regions.empty()) return false;
+    if (!node.outputs.empty() && std::ranges::all_of(node.outputs, IsConstant)) return true;
+    if (!std::ranges::all_of(node.inputs, IsConstant, &Value::fact)) return false;
+    // A handle inside a constant list would hide that its variable may be written.
+    if (std::ranges::count(node.inputs, DType::kResource, &Value::dtype) > 0) return false;
+    const bool makes_views = std::ranges::all_of(prepared->outputs, [](const OutputPlan& output) {
+      return output.source == OutputPlan::Source::kView;
+    });
+    return Fold(node, makes_views, model, budget, caller);
+  } catch (const Error&) {
+    caller.CheckInterrupt();
+    return false;
+  }
+}
+
+}  // namespace rillet

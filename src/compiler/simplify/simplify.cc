@@ -1,0 +1,296 @@
+#include "compiler/simplify/simplify.h"
+
+#include <algorithm>
+
+#include "compiler/simplify/sealing.h"
+#include "compiler/simplify/simplifier.h"
+#include "graph/control_flow.h"
+#include "graph/op.h"
+#include "tensor/elements.h"
+#include "tensor/stored_weights.h"
+
+namespace rillet {
+namespace {
+
+bool IsDead(const Node* node) { return node != nullptr && node->Is(kDeadOp); }
+bool IsDeadValue(const Gated& gated) { return IsDead(gated.value.node); }
+
+bool PassesInputsOn(const Node& node) {
+  static const auto identity = FindOp("Identity")->prepare;
+  return node.op->prepare == identity;
+}
+
+// The value of a Const that need not be expanded, and may stay sealed. Otherwise invalid.
+Tensor WholeLiteral(const Node& node) {
+  if (!node.Is("Const")) return {};
+  const Literal& literal = node.attrs["value"].AsLiteral();
+  const bool whole =
+      literal.values.shape() == literal.shape && literal.dtype() == node.outputs[0].dtype;
+  return whole ? literal.values : Tensor();
+}
+
+// Dead nodes are dropped with their edges, but what they waited for still has to run. This gives a
+// target for all effects, which is never dead itself; or null if no node was dropped.
+Node* KeepEffects(Graph& graph) {
+  if (std::ranges::none_of(graph.nodes(), [](const auto& node) { return IsDead(node.get()); }))
+    return nullptr;
+  std::vector<Node*> effects;
+  for (const auto& node : graph.nodes()) {
+    if (HasTraitWithin(*node, kStateful | kChecks)) effects.push_back(node.get());
+  }
+  if (effects.empty()) return nullptr;
+  Node& trigger = graph.Add("effects", "ControlTrigger", {});
+  trigger.controls = std::move(effects);
+  return &trigger;
+}
+
+}  // namespace
+
+Graph Simplifier::Run(const Graph& graph, std::span<const Fact> args, Results results,
+                      Context& context) {
+  Simplifier simplifier(context);
+  GatedGraph& out = simplifier.out_;
+  std::vector<Gated> bound;
+  for (size_t i = 0; i < args.size(); ++i) {
+    Node& arg = *out.graph().AddArg(graph.args[i]->name, args[i]).node;
+    arg.attrs = graph.args[i]->attrs;
+    out.Note(arg);
+    bound.push_back(args[i].value.valid()
+                        ? Gated{out.graph().AddConstant(arg.name, args[i].value), out.AsGate(&arg)}
+                        : Gated{arg.output()});
+  }
+  const Outcome outcome = simplifier.Inline(graph, bound, nullptr);
+  std::vector<Node*> targets = {outcome.gate, KeepEffects(out.graph())};
+  for (size_t i = 0; i < outcome.outputs.size(); ++i) {
+    const Gated& result = outcome.outputs[i];
+    Tensor& constant = result.value.node->outputs[result.value.index].value;
+    constant = Unseal(constant);
+    if (results == Results::kAlwaysLive) targets.push_back(result.gate);
+    out.graph().results.push_back(results == Results::kAlwaysLive
+                                      ? result.value
+                                      : out.Materialize(result, graph.results[i].node->name));
+  }
+  Tidy(targets);
+  out.graph().targets = std::move(targets);
+  out.graph().Prune();
+  return std::move(out.graph());
+}
+
+Simplifier::Outcome Simplifier::Inline(const Graph& graph, std::span<const Gated> args,
+                                       Node* gate) {
+  std::vector<Outcome> outcomes(graph.nodes().size());
+  for (size_t i = 0; i < args.size(); ++i) {
+    outcomes[graph.args[i]->id] = {.outputs = {args[i]}, .waits_for_outputs = true};
+  }
+  const auto find = [&](Value value) { return outcomes[value.node->id].outputs[value.index]; };
+  for (const auto& node : graph.nodes()) {
+    if (node->Is(kArgOp)) continue;
+    Use use{.node = *node, .controls = {gate}};
+    use.inputs.reserve(node->inputs.size());
+    for (const Value& input : node->inputs) use.inputs.push_back(find(input));
+    for (const Node* control : node->controls)
+      use.controls.push_back(ControlOf(outcomes[control->id], control->name));
+    Tidy(use.controls);
+    outcomes[node->id] = Visit(std::move(use));
+  }
+  Outcome whole;
+  for (const Value& result : graph.results) whole.outputs.push_back(find(result));
+  std::vector<Node*> targets;
+  for (const Node* target : graph.targets) {
+    // Whether or not it has an effect, a target is run for the errors that it may raise.
+    Outcome& outcome = outcomes[target->id];
+    for (const Gated& output : outcome.outputs) {
+      if (!output.value.fact().value.valid() && !output.value.node->Is(kArgOp))
+        targets.push_back(output.value.node);
+    }
+    targets.push_back(ControlOf(outcome, target->name));
+  }
+  whole.gate = out_.Join(std::move(targets), "targets");
+  return whole;
+}
+
+// A node that only passes values on is waited for through their producers. That is worked out on
+// demand, because few such nodes have control edges.
+Node* Simplifier::ControlOf(Outcome& outcome, const std::string& name) {
+  if (std::exchange(outcome.waits_for_outputs, false)) {
+    std::vector<Node*> gates = {outcome.gate};
+    for (const Gated& output : outcome.outputs)
+      gates.insert(gates.end(), {output.gate, out_.After(output.value)});
+    outcome.gate = out_.Join(std::move(gates), name);
+  }
+  return outcome.gate;
+}
+
+Simplifier::Outcome Simplifier::Visit(Use use) {
+  const Node& node = use.node;
+  if (node.Is("Merge")) return VisitMerge(std::move(use));
+  if (node.Is(kFrameOp)) return VisitFrame(std::move(use));
+  if (node.op->Has(kSeesDead)) return VisitPlain(use);
+  if (node.Is(kDeadOp) || std::ranges::any_of(use.inputs, IsDeadValue) ||
+      std::ranges::any_of(use.controls, IsDead)) {
+    return Dead(node);
+  }
+  if (node.Is(kConstantOp)) return Constants(use, node.outputs);
+  if (const Tensor stored = WholeLiteral(node); stored.valid())
+    return Constants(use, {{Fact::Of(stored)}});
+  if (node.Is("NoOp")) return {.gate = GateOf(use)};
+  if (PassesInputsOn(node)) {
+    // Each output of an IdentityN waits for all inputs.
+    if (use.inputs.size() == 1) use.controls.push_back(use.inputs[0].gate);
+    Node* gate = use.inputs.size() == 1 ? out_.Join(use.controls, node.name) : GateOf(use);
+    for (Gated& input : use.inputs) input.gate = gate;
+    return {.outputs = std::move(use.inputs), .gate = gate, .waits_for_outputs = true};
+  }
+  if (node.op->Has(kMakesDead)) return VisitSwitch(use);
+  if (node.Is(kLoopOp)) return VisitLoop(use);
+  if (node.Is(kChoiceOp)) return VisitChoice(use);
+  if (std::optional<Outcome> read = VisitFoldedRead(use)) return *std::move(read);
+  return VisitPlain(use);
+}
+
+Node* Simplifier::GateOf(const Use& use) {
+  std::vector<Node*> gates = use.controls;
+  for (const Gated& input : use.inputs)
+    gates.insert(gates.end(), {input.gate, out_.After(input.value)});
+  return out_.Join(std::move(gates), use.node.name);
+}
+
+Simplifier::Outcome Simplifier::Dead(const Node& node) {
+  // The extra output lets even a node with none be dead as a control.
+  std::vector<Attr> dtypes;
+  dtypes.reserve(node.outputs.size() + 1);
+  for (const Fact& output : node.outputs) dtypes.emplace_back(output.dtype);
+  dtypes.emplace_back(DType::kBool);
+  Node& dead = out_.graph().Add(node.name, kDeadOp, {}, {{"T", dtypes}});
+  out_.Note(dead);
+  Outcome outcome{.gate = &dead};
+  for (int i = 0; std::cmp_less(i, node.outputs.size()); ++i)
+    outcome.outputs.push_back({dead.output(i)});
+  return outcome;
+}
+
+Simplifier::Outcome Simplifier::Constants(const Use& use, std::span<const Fact> facts) {
+  Outcome outcome{.gate = GateOf(use)};
+  for (const Fact& fact : facts) {
+    const Value constant = out_.graph().AddConstant(use.node.name, fact.value);
+    constant.node->outputs[0].element_shape = fact.element_shape;
+    outcome.outputs.push_back({constant, outcome.gate});
+  }
+  return outcome;
+}
+
+Node Simplifier::Rewired(const Use& use) {
+  Node node = use.node;
+  node.controls = use.controls;
+  node.inputs.clear();
+  for (const Gated& input : use.inputs) {
+    node.inputs.push_back(input.value);
+    node.controls.push_back(input.gate);
+  }
+  Tidy(node.controls);
+  return node;
+}
+
+Simplifier::Outcome Simplifier::Emit(Node node) {
+  if (InferAndFold(node, context_.model, context_.budget, context_.control)) {
+    Use use{.node = node, .controls = node.controls};
+    for (const Value& input : node.inputs) use.inputs.push_back({input});
+    return Constants(use, node.outputs);
+  }
+  Node& added = out_.graph().Append(std::move(node));
+  out_.Note(added);
+  Outcome outcome{.gate = out_.AsGate(&added)};
+  for (int i = 0; std::cmp_less(i, added.outputs.size()); ++i)
+    outcome.outputs.push_back({added.output(i)});
+  return outcome;
+}
+
+Simplifier::Outcome Simplifier::VisitPlain(const Use& use) { return Emit(Rewired(use)); }
+
+std::optional<Simplifier::Outcome> Simplifier::VisitFoldedRead(const Use& use) {
+  const Node& node = use.node;
+  if (!node.op->Has(kReadsOnly) || use.inputs.empty()) return std::nullopt;
+  const Tensor* value = context_.variables.Find(use.inputs[0].value.fact().value);
+  if (value == nullptr) return std::nullopt;
+  if (node.Is("VarIsInitializedOp") || node.Is("IsVariableInitialized")) {
+    return Constants(use, {{Fact::Of(Tensor::Scalar(true))}});
+  }
+  const bool gathers = node.Is("ResourceGather");
+  const bool reads = gathers || node.Is("ResourceGatherNd") || node.Is("ReadVariableOp");
+  if (!node.Is("VariableShape") && (!reads || value->dtype() != node.outputs[0].dtype))
+    return std::nullopt;
+  if (node.Is("ReadVariableOp")) return Constants(use, {{Fact::Of(*value)}});
+
+  Node plain = Rewired(use);
+  plain.inputs[0] = out_.graph().AddConstant(use.inputs[0].value.node->name, *value);
+  plain.op = FindOp(gathers ? "GatherV2" : reads ? "GatherNd" : "Shape");
+  plain.attrs = {};
+  if (gathers) {
+    const int64_t batch_dims = node.attrs["batch_dims"].AsInt();
+    if (batch_dims < 0) return std::nullopt;
+    plain.inputs.push_back(out_.graph().AddConstant(node.name, Tensor::Scalar(batch_dims)));
+    plain.attrs.Set("batch_dims", batch_dims);
+  } else if (!reads) {
+    plain.attrs.Set("out_type", node.attrs["out_type"]);
+  }
+  std::vector<DType> dtypes;
+  dtypes.reserve(plain.inputs.size());
+  for (const Value& input : plain.inputs) dtypes.push_back(input.dtype());
+  plain.op->InferAttrs(dtypes, plain.attrs);
+  plain.op->CompleteAttrs(plain.attrs);
+  return Emit(std::move(plain));
+}
+
+Simplifier::Outcome Simplifier::VisitSwitch(const Use& use) {
+  const Value data = use.inputs[0].value;
+  const Tensor& selector = use.inputs[1].value.fact().value;
+  const auto count = static_cast<int64_t>(use.node.outputs.size());
+  if (selector.valid() && selector.rank() == 0 && count > 0) {
+    const int64_t index = IntAt(selector, 0);
+    Outcome outcome = Dead(use.node);
+    outcome.gate = GateOf(use);
+    outcome.outputs[index >= 0 && index < count ? index : count - 1] = {data, outcome.gate};
+    return outcome;
+  }
+  if (!data.fact().value.valid()) return VisitPlain(use);
+  // A constant stays one inside a branch. Only its deadness needs the Switch.
+  Node node = Rewired(use);
+  node.inputs[0] = node.inputs[1];
+  node.controls.push_back(out_.After(data));
+  Tidy(node.controls);
+  node.attrs.Set("T", node.inputs[0].dtype());
+  for (Fact& output : node.outputs) output = {node.inputs[0].dtype()};
+  Outcome outcome = Emit(std::move(node));
+  for (Gated& output : outcome.outputs) output = {data, out_.After(output.value)};
+  return outcome;
+}
+
+void Simplifier::MaterializeInputs(Use& use) {
+  for (Gated& input : use.inputs) input = {out_.Materialize(input, use.node.name)};
+}
+
+Simplifier::Outcome Simplifier::VisitMerge(Use use) {
+  const auto live = std::ranges::count_if(use.inputs, std::not_fn(IsDeadValue));
+  if (live == 0 && !use.inputs.empty()) return Dead(use.node);
+  // A dead control does not make a Merge dead, so one with controls has to stay.
+  if (live != 1 || !use.controls.empty()) {
+    MaterializeInputs(use);
+    return VisitPlain(use);
+  }
+  const auto taken = std::ranges::find_if_not(use.inputs, IsDeadValue);
+  Node* gate = out_.Join({taken->gate, out_.After(taken->value)}, use.node.name);
+  const Tensor index = Tensor::Scalar(static_cast<int32_t>(taken - use.inputs.begin()));
+  return {.outputs = {*taken, {out_.graph().AddConstant(use.node.name, index), gate}},
+          .gate = gate};
+}
+
+Graph Simplify(const Graph& graph, std::span<const Fact> args, const FoldedVariables& variables,
+               const ModelContext& model, const FoldBudget& budget, const RunControl& control) {
+  Simplifier::Context context{variables, model, control, budget};
+  context.budget.AddWeights(variables.bytes());
+  Graph simplified = Simplifier::Run(graph, args, Simplifier::Results::kMayBeDead, context);
+  SealWeights(simplified, SealedFor::kPasses);
+  return simplified;
+}
+
+}  // namespace rillet

@@ -1,0 +1,62 @@
+#include "compiler/simplify/variables.h"
+
+#include <algorithm>
+
+#include "graph/op.h"
+
+namespace rillet {
+namespace {
+
+// For each variable whose handle the graph holds: whether it is only ever read.
+using Readers = HashMap<std::shared_ptr<Variable>, bool>;
+
+void NoteUse(Value value, bool reads_only, Readers& readers) {
+  const Tensor& handles = value.fact().value;
+  if (handles.dtype() != DType::kResource) return;
+  for (int64_t i = 0; i < handles.size(); ++i) {
+    if (auto variable = std::dynamic_pointer_cast<Variable>(handles.data<Handle>()[i])) {
+      readers.try_emplace(std::move(variable), true).first->second &= reads_only;
+    }
+  }
+}
+
+// A handle that goes anywhere but to a reader may reach a writer.
+void NoteUses(const Graph& graph, Readers& readers) {
+  for (const auto& node : graph.nodes()) {
+    for (const Value& input : node->inputs) NoteUse(input, node->op->Has(kReadsOnly), readers);
+    for (const auto& region : node->regions) NoteUses(*region, readers);
+  }
+  for (const Value& result : graph.results) NoteUse(result, false, readers);
+}
+
+}  // namespace
+
+FoldedVariables::FoldedVariables(const Graph& graph) {
+  // A fed handle could be any variable's.
+  const auto is_handle = [](const Node* arg) { return arg->outputs[0].dtype == DType::kResource; };
+  if (std::ranges::any_of(graph.args, is_handle)) return;
+  Readers readers;
+  NoteUses(graph, readers);
+  for (const auto& [variable, reads_only] : readers) {
+    if (!reads_only || !variable->worth_folding()) continue;
+    auto [value, version] = variable->Snapshot();
+    versions_.emplace_back(variable, version);
+    if (!value.valid()) continue;
+    bytes_ += static_cast<int64_t>(value.bytes());
+    values_.emplace(variable.get(), std::move(value));
+  }
+}
+
+const Tensor* FoldedVariables::Find(const Tensor& handle) const {
+  if (handle.dtype() != DType::kResource || handle.size() == 0) return nullptr;
+  const auto entry = values_.find(HandleOf(handle).get());
+  return entry == values_.end() ? nullptr : &entry->second;
+}
+
+void FoldedVariables::Retire() const {
+  for (const auto& [variable, version] : versions_) {
+    if (variable->version() != version) variable->NoteRetirement();
+  }
+}
+
+}  // namespace rillet

@@ -1,0 +1,41 @@
+#include "cpu/elementwise/lerp.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/elementwise/lerp.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace rillet::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+void Lerp(const float* a, const float* b, float weight, int64_t count, float* y) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const auto mix = [&](auto from, auto to)
+                       HWY_ATTR { return hn::MulAdd(hn::Sub(to, from), hn::Set(d, weight), from); };
+  if (count < lanes) {
+    return hn::StoreN(mix(hn::LoadN(d, a, count), hn::LoadN(d, b, count)), d, y, count);
+  }
+  // The last vector overlaps the one before it.
+  for (int64_t next = 0; next < count; next += lanes) {
+    const int64_t i = HWY_MIN(next, count - lanes);
+    hn::StoreU(mix(hn::LoadU(d, a + i), hn::LoadU(d, b + i)), d, y + i);
+  }
+}
+
+}  // namespace
+}  // namespace rillet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rillet::cpu {
+
+HWY_EXPORT(Lerp);
+
+LerpKernel GetLerpKernel() { return HWY_DYNAMIC_POINTER(Lerp); }
+
+}  // namespace rillet::cpu
+#endif

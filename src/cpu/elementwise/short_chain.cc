@@ -1,0 +1,80 @@
+#include "cpu/elementwise/short_chain.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/elementwise/short_chain.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "cpu/elementwise/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace rillet::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+void Interpret(std::span<const ShortStep> steps, const float* constants, float* places,
+               int64_t size) {
+  using enum ShortStep::Code;
+  const hn::ScalableTag<float> d;
+  const float* const bases[] = {places, constants};
+  const auto find = [&](ShortStep::Place place) { return bases[place.constant] + place.offset; };
+  auto a = hn::Zero(d);
+  for (const ShortStep& step : steps) {
+    if (!step.continues) a = hn::LoadU(d, find(step.a));
+    const auto b = [&]() HWY_ATTR { return hn::LoadU(d, find(step.b)); };
+    float* const result = places + step.result;
+    // clang-format off
+    switch (step.code) {
+      case kAdd: a = hn::Add(a, b()); break;
+      case kSub: a = hn::Sub(a, b()); break;
+      case kMul: a = hn::Mul(a, b()); break;
+      case kDiv: a = hn::Div(a, b()); break;
+      case kMaximum: a = math::Maximum(a, b()); break;
+      case kMinimum: a = math::Minimum(a, b()); break;
+      case kAbs: a = hn::Abs(a); break;
+      case kNeg: a = hn::Neg(a); break;
+      case kRelu: a = math::Relu(d, a); break;
+      // clang-format on
+      case kCall:
+        if (step.unary != nullptr) {
+          step.unary(find(step.a), result, size);
+        } else {
+          step.binary(find(step.a), find(step.b), result, size);
+        }
+        a = math::LoadPart(d, result, size);
+    }
+    hn::Store(a, d, result);
+  }
+}
+
+}  // namespace
+}  // namespace rillet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace rillet::cpu {
+
+HWY_EXPORT(Interpret);
+
+ShortStep::Code ShortStep::CodeOf(std::string_view tf_op) {
+  const std::optional<BinaryOp> binary = BinaryOpNamed(tf_op);
+  const std::optional<UnaryOp> unary = UnaryOpNamed(tf_op);
+  if (binary == BinaryOp::kAdd) return Code::kAdd;
+  if (binary == BinaryOp::kSub) return Code::kSub;
+  if (binary == BinaryOp::kMul) return Code::kMul;
+  if (binary == BinaryOp::kDiv) return Code::kDiv;
+  if (binary == BinaryOp::kMaximum) return Code::kMaximum;
+  if (binary == BinaryOp::kMinimum) return Code::kMinimum;
+  if (unary == UnaryOp::kAbs) return Code::kAbs;
+  if (unary == UnaryOp::kNeg) return Code::kNeg;
+  return unary == UnaryOp::kRelu ? Code::kRelu : Code::kCall;
+}
+
+void RunShortChain(std::span<const ShortStep> steps, const float* constants, float* places,
+                   int64_t size) {
+  HWY_DYNAMIC_DISPATCH(Interpret)(steps, constants, places, size);
+}
+
+}  // namespace rillet::cpu
+#endif

@@ -1,0 +1,60 @@
+// The float32 matrix multiplication under our products, convolutions and attention.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/epilogue.h"
+#include "cpu/gemm/panels.h"
+
+namespace rillet::cpu {
+
+// Multiplies by one [depth, columns] matrix that is packed as panels.
+class Gemm : public Panels {
+ public:
+  struct PieceRange {
+    bool operator==(const PieceRange&) const = default;
+
+    int32_t first, end;
+  };
+
+  // c = epilogue(a b), for some rows and the panels [first_panel, end_panel). Pointers are to
+  // column 0, and the residual has the layout of c.
+  struct Block {
+    const float* a = nullptr;
+    int64_t a_row = 0;
+    const float* packed = nullptr;
+    float* c = nullptr;
+    int64_t c_row = 0;
+    int64_t rows = 0;
+    int64_t first_panel = 0;
+    int64_t end_panel = 0;
+    // Null, or a factor for each column, applied before the bias.
+    const float* scale = nullptr;
+    const float* bias = nullptr;
+    const float* residual = nullptr;
+    // Whether the weights are not in cache yet, so that they should be fetched ahead of their use.
+    bool cold = false;
+    // For convolutions: where each row starts in `a`, in place of `a_row`; and where, from there,
+    // each of its pieces does. The pieces are of one length.
+    const int64_t* row_starts = nullptr;
+    std::span<const int64_t> pieces;
+    // Null; or for each row, of at most kMaxRangedRows, the pieces outside which it is all zeros.
+    const PieceRange* live_pieces = nullptr;
+  };
+
+  // The rows of a tile of a full panel. Narrower ones have up to eight.
+  static constexpr int64_t kTileRows = 6;
+  static constexpr int64_t kMaxRangedRows = 64 * kTileRows;
+
+  Gemm(int64_t depth, int64_t columns, const Epilogue& epilogue = {});
+
+  const Epilogue& epilogue() const { return epilogue_; }
+  void Multiply(const Block& block) const { multiply_(*this, block); }
+
+ private:
+  Epilogue epilogue_;
+  void (*multiply_)(const Gemm&, const Block&);
+};
+
+}  // namespace rillet::cpu

@@ -1,0 +1,187 @@
+#include "exec/run_state.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "graph/op.h"
+#include "graph/run_control.h"
+#include "tensor/elements.h"
+#include "tensor/reservation.h"
+
+namespace rillet {
+namespace {
+
+Tensor Bytes(Device& device, int64_t count, bool on_device) {
+  return {DType::kUInt8, {count}, device.allocator({.on_host = !on_device})};
+}
+
+}  // namespace
+
+RunState::RunState(const Plan& plan)
+    : plan_(plan),
+      queue_(plan.accelerator_ != nullptr ? &plan.accelerator_->queue() : nullptr),
+      slots_(plan.slots_.size()),
+      dead_(std::make_unique<bool[]>(slots_.size())),
+      replays_(plan.recordable_.size()),
+      caches_(plan.num_caches_) {
+  arenas_[0] = Bytes(plan.model_.device, plan.arena_bytes_, /*on_device=*/false);
+  if (queue_ != nullptr)
+    arenas_[1] = Bytes(plan.model_.device, plan.device_arena_bytes_, /*on_device=*/true);
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = plan.slots_[i];
+    if (slot.storage == Slot::Storage::kConstant) {
+      slots_[i] = slot.fact.value;
+    } else if (slot.storage == Slot::Storage::kArena) {
+      Tensor& arena = arenas_[!slot.attributes.on_host];
+      slots_[i] = Tensor::Wrap(slot.fact.dtype, *slot.fact.shape, arena.data() + slot.offset);
+    }
+  }
+  context_.slots_ = slots_.data();
+  context_.dead_ = dead_.get();
+  context_.pool_ = &plan.model_.device.pool();
+}
+
+void RunState::Run(RunControl& control) {
+  if (control.profile != nullptr) return RunProfiled(control);
+  ForkGuard::Pause();
+  if (queue_ != nullptr) return RunQueued(control);
+  RunSteps(plan_.steps_, control);
+}
+
+void RunState::RunSteps(std::span<const Step> steps, RunControl& control) {
+  context_.control_ = &control;
+  const bool interruptible = control.interruptible();
+  for (const Step& step : steps) {
+    try {
+      if (interruptible) control.CheckInterrupt();
+      context_.wiring_ = &step.wiring;
+      context_.scratch_ = arenas_[step.on_device].data() + step.scratch_offset;
+      if (step.bare) {
+        step.prepared.kernel(context_);
+      } else {
+        RunInFull(step);
+      }
+    } catch (const std::exception&) {
+      failed_ = true;
+      RethrowWithContext(Describe(*step.node));
+    }
+  }
+}
+
+void RunState::RunInFull(const Step& step) {
+  bool dead = false;
+  if (step.may_be_dead) {
+    dead = std::ranges::any_of(step.dead_if, [&](int slot) { return dead_[slot]; });
+    std::fill_n(&dead_[step.wiring.first_output], step.wiring.num_outputs, dead);
+    if (step.control_slot >= 0) dead_[step.control_slot] = dead;
+  }
+  if (!dead) RunLive(step);
+  for (int i = 0; AnyMemoryLimit() && i < step.wiring.num_outputs; ++i) {
+    const Tensor& output = slots_[step.wiring.first_output + i];
+    if (output.dtype() == DType::kString && output.unique()) RecountText(output);
+  }
+  for (int slot : step.releases) slots_[slot].Reset();
+}
+
+void RunState::RunLive(const Step& step) {
+  const Prepared& prepared = step.deferred ? PrepareDeferred(step) : step.prepared;
+  const int first = step.wiring.first_output;
+  for (int i = 0; i < step.wiring.num_outputs; ++i) {
+    if (plan_.slots_[first + i].storage != Slot::Storage::kTransient) continue;
+    if (i > 0 || !TakeOverInput(step, prepared.outputs[0]))
+      BindOutput(prepared.outputs[i], i, context_);
+  }
+  if (!prepared.kernel) return;
+  prepared.kernel(context_);
+  // Later steps were prepared on these promises, and would read out of bounds if one were broken.
+  for (int i = 0; i < step.wiring.num_outputs; ++i) {
+    const OutputPlan& plan = prepared.outputs[i];
+    if (plan.source != OutputPlan::Source::kKernel || dead_[first + i]) continue;
+    const Tensor& output = slots_[first + i];
+    if (!output.valid() || (plan.fact.shape && *plan.fact.shape != output.shape() &&
+                            !Compatible(plan.fact.shape, output.shape()))) {
+      Fail(Code::kInternal, "output ", i, " was not set to a tensor of ",
+           ToString(plan.fact.shape));
+    }
+  }
+}
+
+// Spares an allocation when an elementwise step is the last to use a tensor that nothing shares.
+bool RunState::TakeOverInput(const Step& step, const OutputPlan& output) {
+  if (output.source != OutputPlan::Source::kExecutor || !step.node->op->Has(kInPlace) ||
+      !IsPlain(output.fact.dtype))
+    return false;
+  for (const auto [slot, last_use] : step.inputs) {
+    const Tensor& input = slots_[slot];
+    if (last_use && input.unique() && input.dtype() == output.fact.dtype &&
+        input.shape() == *output.fact.shape) {
+      context_.output(0) = input;
+      return true;
+    }
+  }
+  return false;
+}
+
+const Prepared& RunState::PrepareDeferred(const Step& step) {
+  Cache& cache = caches_[step.cache];
+  Tensor& scratch = deferred_scratch_[step.on_device];
+  const auto input = [&](size_t index) -> const Tensor& {
+    return context_.input(static_cast<int>(index));
+  };
+  bool hit = cache.valid;
+  for (size_t i = 0; hit && i < cache.shapes.size(); ++i) hit = cache.shapes[i] == input(i).shape();
+  for (size_t i = 0; hit && i < cache.host_values.size(); ++i)
+    hit = Identical(cache.host_values[i], input(step.host_inputs[i]));
+  if (!hit) {
+    cache.valid = false;
+    cache.shapes.clear();
+    std::vector<const Tensor*> inputs(step.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      inputs[i] = &input(i);
+      cache.shapes.push_back(input(i).shape());
+    }
+    cache.host_values.resize(step.host_inputs.size());
+    for (size_t i = 0; i < cache.host_values.size(); ++i) {
+      Tensor& copy = cache.host_values[i];
+      const Tensor& value = input(step.host_inputs[i]);
+      if (!copy.valid() || copy.shape() != value.shape())
+        copy = Tensor(value.dtype(), value.shape());
+      CopyElements(value, 0, copy, 0, value.size());
+    }
+    // The old kernel lives until the new one exists, so that they can share packed weights.
+    cache.prepared = PrepareOnValues(*step.node, inputs, plan_.model_);
+    if (const auto bytes = static_cast<int64_t>(cache.prepared.scratch_bytes);
+        bytes > scratch.size()) {
+      scratch = Bytes(plan_.model_.device, bytes, step.on_device);
+    }
+    cache.valid = true;
+  }
+  context_.scratch_ = scratch.data();
+  return cache.prepared;
+}
+
+const Tensor& RunState::result(int index) const {
+  if (is_dead(index)) {
+    Fail(Code::kInvalidArgument, "'", plan_.graph().results[index].node->name,
+         "' has no value, because it is on a branch that was not taken");
+  }
+  return slots_[plan_.results_[index].slot];
+}
+
+Tensor RunState::Take(int index) {
+  const Tensor& value = result(index);
+  if (!value.owns_data()) return value.Clone();
+  const auto [slot, last_use] = plan_.results_[index];
+  return last_use ? std::exchange(slots_[slot], {}) : value;
+}
+
+void RunState::Clear() {
+  for (int slot : plan_.leftovers_) slots_[slot].Reset();
+  if (!std::exchange(failed_, false)) return;
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    if (plan_.slots_[i].storage == Slot::Storage::kTransient) slots_[i].Reset();
+  }
+}
+
+}  // namespace rillet

@@ -1,0 +1,109 @@
+#include "gpu/runtime/gpu_device.h"
+
+#include "base/error.h"
+#include "gpu/ops/gpu_ops.h"
+#include "graph/op.h"
+#include "memory/block_ledger.h"
+
+namespace rillet::gpu {
+
+// One model's share of an allocator. It counts its device and each live block as a reference, and
+// deletes itself with the last, so that blocks may outlive the device.
+class GpuDevice::Account final : public Allocator {
+ public:
+  static std::shared_ptr<Account> Open(std::shared_ptr<Gpu> gpu, Allocator& source, size_t limit) {
+    return {new Account(std::move(gpu), source, limit), std::mem_fn(&Account::Release)};
+  }
+
+  void* Allocate(size_t bytes, size_t alignment) override {
+    void* block = ledger_.Allocate(source_, bytes, alignment);
+    if (block != nullptr) ++references_;
+    return block;
+  }
+  void Deallocate(void* pointer) override {
+    if (!ledger_.Remove(pointer)) return;
+    source_.Deallocate(pointer);
+    Release();
+  }
+  std::string ExhaustionReport(size_t bytes) const override {
+    return absl::StrCat("on GPU ", gpu_->layout().info.index, ", ",
+                        ledger_.ExhaustionReport(source_, bytes));
+  }
+  std::optional<AllocatorStats> Stats() const override { return ledger_.Stats(); }
+  void ReleaseFreeMemory() override { source_.ReleaseFreeMemory(); }
+
+ private:
+  Account(std::shared_ptr<Gpu> gpu, Allocator& source, size_t limit)
+      : gpu_(std::move(gpu)), source_(source), ledger_(limit) {}
+
+  void Release() {
+    if (--references_ > 0) return;
+    source_.ReleaseFreeMemory();
+    delete this;
+  }
+
+  const std::shared_ptr<Gpu> gpu_;
+  Allocator& source_;
+  BlockLedger ledger_;
+  std::atomic<size_t> references_ = 1;
+};
+
+GpuDevice::GpuDevice(std::shared_ptr<Gpu> gpu, std::shared_ptr<Device> cpu, bool tf32)
+    : gpu_(std::move(gpu)),
+      cpu_(std::move(cpu)),
+      tf32_(tf32),
+      info_(gpu_->layout().info),
+      memory_(Account::Open(gpu_, gpu_->memory(), cpu_->info().memory_limit)),
+      pinned_(Account::Open(gpu_, gpu_->pinned(), kNoLimit)) {
+  info_.memory_limit = std::min(info_.memory_limit, cpu_->info().memory_limit);
+}
+
+GpuDevice::~GpuDevice() = default;
+
+Allocator& GpuDevice::allocator(const MemoryAttributes& attributes) {
+  if (!attributes.on_host) return *memory_;
+  return attributes.gpu_compatible ? *pinned_ : cpu_->allocator(attributes);
+}
+
+Kernel GpuDevice::Prepare(PrepareContext& context) {
+  return HasDeviceKernel(context.node()) ? PrepareOnGpu(context) : cpu_->Prepare(context);
+}
+
+std::optional<std::vector<bool>> GpuDevice::DeviceInputs(const Node& node) const {
+  return gpu::DeviceInputs(node);
+}
+
+void GpuDevice::CopyToHost(const Tensor& from, Tensor& to) {
+  WithQueue([&] { Lane::Current()->Download(from.data(), to.data(), from.bytes()); });
+}
+
+void GpuDevice::CopyFromHost(const Tensor& from, Tensor& to) {
+  WithQueue([&] { Lane::Current()->Upload(from.data(), to.data(), from.bytes()); });
+}
+
+void GpuDevice::Synchronize() {
+  if (Lane* lane = Lane::Current()) lane->Wait();
+}
+
+void GpuDevice::WithQueue(absl::FunctionRef<void()> run) {
+  if (Lane* lent = Lane::Current(); lent != nullptr && &lent->gpu() == gpu_.get()) return run();
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) {
+    // Giving the lane back must not fail.
+    idle_.reserve(num_lanes_ + 1);
+    idle_.push_back(std::make_shared<Lane>(*gpu_));
+    ++num_lanes_;
+  }
+  std::shared_ptr<Lane> lane = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+
+  const Lane::Scope scope(*lane);
+  const Status ran = Guard(run);
+  const Status ended = Guard([&] { lane->Wait(); });
+  lock.lock();
+  idle_.push_back(std::move(lane));
+  if (!ran.ok() || !ended.ok()) throw Error(ran.ok() ? ended : ran);
+}
+
+}  // namespace rillet::gpu

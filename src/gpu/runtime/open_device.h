@@ -1,0 +1,27 @@
+// Opens the device that a client asks for. The plug-in is loaded only if that is a GPU.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "device/cpu_device.h"
+#include "formats/config.h"
+#include "gpu/runtime/gpu_layout.h"
+
+namespace rillet {
+
+// `name` is "cpu", "gpu" or "gpu:N". A GPU gets a CPU device with the options `cpu` as its host.
+std::shared_ptr<Device> OpenDevice(std::string_view name, const CpuDeviceOptions& cpu,
+                                   bool tf32 = false);
+
+// A visible list or virtual devices demand GPU 0. Any other GPU option, or a count above 0, asks
+// for it only if there is one, as clients set those whatever the machine has.
+std::shared_ptr<Device> OpenDevice(const SessionConfig& config, const CpuDeviceOptions& cpu);
+// The CPU, and then the GPUs that the configuration asks for.
+std::vector<DeviceInfo> ListDevices(const SessionConfig& config);
+
+// The machine's cards. UNAVAILABLE, saying what is missing, if there are none.
+std::vector<GpuCard> FindGpuCards();
+
+}  // namespace rillet

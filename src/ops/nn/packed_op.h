@@ -1,0 +1,86 @@
+// Ties a convolution or product to a node's weights, and to the ops that were fused into it.
+#pragma once
+
+#include <memory>
+
+#include "cpu/contraction.h"
+#include "cpu/conv/convolution.h"
+#include "cpu/epilogue.h"
+#include "ops/nn/staging.h"
+
+namespace rillet {
+
+class StoredWeights;
+
+// The steps that follow the sums, and which inputs hold their operands. `output` is the shape of
+// the sums, with `channels` last.
+struct Fusion {
+  static constexpr int kAbsent = -1;
+
+  // Of _RilletConv and _RilletMatMul: inputs 2 and 3 are the scale and the bias, and 4 the
+  // residual.
+  static Fusion OfRillet(const PrepareContext& c, const Shape& output, int64_t channels);
+  // Of the ops that TensorFlow's optimiser writes, from `fused_ops`.
+  static Fusion OfTensorFlow(const PrepareContext& c, const Shape& output, int64_t channels);
+
+  // The part that the contraction does itself.
+  cpu::Epilogue epilogue() const {
+    return batch_norm == kAbsent
+               ? cpu::Epilogue{bias != kAbsent, residual != kAbsent, activation, alpha}
+               : cpu::Epilogue();
+  }
+
+  int64_t channels = 0;
+  int weights = 1;
+  int scale = kAbsent;
+  // Whether the weights' first axis is the one to scale, and not their last.
+  bool scales_rows = false;
+  int bias = kAbsent;
+  int residual = kAbsent;
+  // The first of a scale, an offset, a mean and a variance.
+  int batch_norm = kAbsent;
+  float epsilon = 0;
+  cpu::Activation activation = cpu::Activation::kNone;
+  float alpha = 0;
+};
+
+// cpu::MakeConvolution for the node's output dtype, after refusing sizes that no run could hold.
+std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
+                                                     const cpu::Convolution& convolution);
+
+// Constant weights are scaled and packed once, and shared by all the plans that use them in the
+// same form. Others are scaled and packed in scratch memory on every run.
+class PackedOp {
+ public:
+  // `constant` is the weights, as Run() would be given them, if they never change. They may be
+  // sealed, and are then read only through this.
+  PackedOp(PrepareContext& c, ScratchPlan& scratch, std::unique_ptr<cpu::Contraction> contraction,
+           const Tensor* constant, const Fusion& fusion = {});
+
+  // What Run() gives the contraction. Arranging weights that are not constant may use the pool.
+  cpu::Contraction::Operands Bind(RunContext& r, const void* input, const void* weights,
+                                  void* output) const;
+  const cpu::Contraction& contraction() const { return *contraction_; }
+  void Run(RunContext& r, const void* input, const void* weights, void* output) const;
+  // `kernel`, which runs this sum, as the profiler should show it. The sum has `terms` products
+  // for each element of `sums`.
+  Kernel Describe(const Shape& sums, int64_t terms, Kernel kernel) const;
+
+ private:
+  void ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale);
+  const void* ArrangeWeights(RunContext& r, const void* weights) const;
+
+  std::shared_ptr<const cpu::Contraction> contraction_;
+  Fusion fusion_;
+  std::shared_ptr<StoredWeights> stored_;
+  // Constant weights: as the contraction reads them, or plain if each run has to arrange them.
+  std::shared_ptr<const Tensor> kept_;
+  const void* arranged_ = nullptr;
+  bool packs_;
+  // Whether the contraction applies the scale, and the weights are left as they are.
+  bool scales_sums_;
+  // Parts of the scratch memory.
+  size_t work_at_, scaled_at_ = 0, packed_at_ = 0, factors_at_ = 0;
+};
+
+}  // namespace rillet

@@ -1,0 +1,1 @@
+rillet_add_folders()

@@ -1,0 +1,85 @@
+// Errors and contexts. Inside the plug-in, failures are Error exceptions, as they are in the core.
+#pragma once
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "base/error.h"
+#include "gpu/abi/backend.h"
+
+namespace rillet::cuda {
+
+// `action` completes "CUDA could not ...".
+void Check(cudaError_t status, const char* action);
+
+// Says that a Prepare has no kernel for its case, unless `holds`.
+void Support(bool holds, const char* otherwise);
+
+// The exception being handled, as it crosses the interface.
+gpu::Outcome CurrentOutcome() noexcept;
+
+template <class Action>
+gpu::Outcome Report(Action&& action) noexcept {
+  try {
+    action();
+    return {};
+  } catch (...) {
+    return CurrentOutcome();
+  }
+}
+
+// Owns a library's handle. Destructors cannot report; a fault of the card shows in the next call.
+template <auto kDestroy>
+struct Destroyer {
+  void operator()(auto* handle) const { static_cast<void>(kDestroy(handle)); }
+};
+template <class Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
+
+// A card's primary context, which all users of CUDA's runtime in this process share. It is kept
+// for the life of the process, as the runtime itself keeps it.
+class Context {
+ public:
+  explicit Context(int card);
+
+  // Makes the context current, and then restores the thread's own. Restoring with cudaSetDevice
+  // would open card 0, and take some of its memory, in every process that uses another one.
+  //
+  // It also relaxes the thread's capture mode. In the default one, allocating or waiting fails
+  // while PyTorch, say, captures a graph on any thread, and spoils that graph.
+  class Scope {
+   public:
+    explicit Scope(const Context& context);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+  };
+
+  template <class Action>
+  gpu::Outcome Within(Action&& action) const noexcept {
+    return Report([&] {
+      const Scope scope(*this);
+      action();
+    });
+  }
+
+  // For destructors. On a thread with no context, CUDA opens card 0 even to destroy a handle.
+  void Reset(auto&... owners) const noexcept {
+    static_cast<void>(Within([&] { (owners.reset(), ...); }));
+  }
+
+  // Makes the event stand for the work queued so far on all streams. If one of them is being
+  // captured, it returns false, and spoils that capture.
+  bool RecordAllWork(cudaEvent_t event) const;
+
+ private:
+  CUcontext handle_ = nullptr;
+};
+
+}  // namespace rillet::cuda

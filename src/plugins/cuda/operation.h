@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "plugins/cuda/stream.h"
+
+namespace rillet::cuda {
+
+// The arguments of one launch. The card's context is current.
+struct Call {
+  Stream& stream;
+  const void* const* inputs;
+  void* output;
+  void* scratch;
+
+  const float* in(int i) const { return static_cast<const float*>(inputs[i]); }
+  float* out() const { return static_cast<float*>(output); }
+  float* at(size_t scratch_offset) const {
+    return reinterpret_cast<float*>(static_cast<char*>(scratch) + scratch_offset);
+  }
+};
+
+class Operation : public gpu::Operation {
+ public:
+  virtual void Run(const Call& call) const = 0;
+
+  const char* implementation() const noexcept final { return implementation_.c_str(); }
+  size_t scratch_bytes() const noexcept final { return scratch_bytes_; }
+  size_t packed_bytes() const noexcept override { return 0; }
+  const char* packing() const noexcept override { return ""; }
+  gpu::Outcome Pack(gpu::Stream&, const void*, void*) const noexcept override { return {}; }
+  gpu::Outcome Launch(gpu::Stream& stream, const void* const* inputs, void* output,
+                      void* scratch) const noexcept final {
+    auto& ours = static_cast<Stream&>(stream);
+    return ours.context().Within([&] { Run({ours, inputs, output, scratch}); });
+  }
+
+ protected:
+  // Returns where the bytes start in the scratch.
+  size_t ReserveScratch(size_t bytes) {
+    const size_t start = scratch_bytes_;
+    scratch_bytes_ += (bytes + 255) / 256 * 256;
+    return start;
+  }
+
+  std::string implementation_;
+
+ private:
+  size_t scratch_bytes_ = 0;
+};
+
+using OperationPtr = std::unique_ptr<Operation>;
+
+// Called with the card's context current.
+OperationPtr Make(const gpu::Convolution& what, Libraries& libraries);
+OperationPtr Make(const gpu::Pooling& what, Libraries& libraries);
+OperationPtr Make(const gpu::BatchNorm& what, Libraries& libraries);
+OperationPtr Make(const gpu::Product& what, Libraries& libraries);
+OperationPtr Make(const gpu::Attention& what, Libraries& libraries);
+OperationPtr Make(const gpu::Reduction& what, Libraries& libraries);
+OperationPtr Make(const gpu::Softmax& what, Libraries& libraries);
+OperationPtr Make(const gpu::LayerNorm& what, Libraries& libraries);
+OperationPtr Make(const gpu::Elementwise& what, Libraries& libraries);
+OperationPtr Make(const gpu::Fill& what, Libraries& libraries);
+OperationPtr Make(const gpu::StridedCopy& what, Libraries& libraries);
+OperationPtr Make(const gpu::Gather& what, Libraries& libraries);
+
+}  // namespace rillet::cuda

@@ -1,0 +1,1 @@
+rillet_test(compiler rillet_test_graphs)

@@ -1,1 +1,0 @@
-rillet_test(passes rillet_test_graphs)
