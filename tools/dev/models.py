@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tools.dev.build import build
-from tools.dev.environment import BUILD, CACHE
-from tools.dev.oracle import chosen, run_module
+from tools.dev.environment import BUILD, CACHE, ORACLE
+from tools.dev.oracle import VARIABLES, chosen
 
 # Raise the number whenever tools/oracle/write_models.py would write something else.
 FOLDER = CACHE / "models-2"
@@ -38,7 +38,8 @@ ALL = [*HEADLINE, "any_size", *OTHERS]
 def export(names: Sequence[str]) -> list[Path]:
     """The folder of each named model's case, exported if need be."""
     if absent := [name for name in chosen(names, ALL) if not (FOLDER / name).exists()]:
-        run_module("write_models", FOLDER, *absent)
+        # By the TensorFlow that matches the peers, which must all be able to read the models.
+        ORACLE.run("python", "-m", "tools.oracle.write_models", FOLDER, *absent, extra=VARIABLES)
     return [FOLDER / name for name in names or ALL]
 
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from tools.dev.build import build
-from tools.dev.environment import BUILD, ORACLE, ROOT
+from tools.dev.environment import BUILD, ROOT, python_environment
 
 FIXTURES = ROOT / "tests/fixtures"
 
+# Google's own build, which most users run. Other builds differ where C++ leaves a result open.
+_WHEELS = ["tensorflow-cpu==2.21.0", "scikit-learn>=1.5,<2"]
+
 # TensorFlow's plain kernels are the reference. Libraries start no threads, so that forks are safe.
-_VARIABLES = {
+VARIABLES = {
     "TF_CPP_MIN_LOG_LEVEL": "3",
     "TF_ENABLE_ONEDNN_OPTS": "0",
     "KERAS_BACKEND": "tensorflow",
@@ -24,7 +29,8 @@ _VARIABLES = {
 
 
 def run_python(*arguments: str | Path) -> None:
-    ORACLE.run("python", *arguments, extra=_VARIABLES)
+    python = python_environment("oracle", BUILD.ensure() / "bin/python", _WHEELS)
+    subprocess.run([python, *arguments], check=True, cwd=ROOT, env={**os.environ, **VARIABLES})
 
 
 def run_module(module: str, *arguments: str | Path) -> None:

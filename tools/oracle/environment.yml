@@ -1,4 +1,4 @@
-# Real TensorFlow, kept apart from the build: the source of fixtures and the benchmark's peer.
+# conda-forge's TensorFlow: the benchmark's peer and exporter, and the C ABI's reference.
 name: rillet-oracle
 channels:
   - conda-forge
@@ -7,4 +7,3 @@ dependencies:
   - tensorflow-cpu ==2.19.1
   - libtensorflow ==2.19.1
   - keras >=3.8,<4
-  - scikit-learn >=1.5,<2
