@@ -5,6 +5,8 @@ rillet_layer(cpu rillet_base DNNL::dnnl hwy::hwy)
 # Every target is compiled into every vector kernel, so there are few: AVX-512, AVX2 and the baseline.
 target_compile_definitions(rillet_cpu PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_AVX10_2|HWY_AVX3_SPR|HWY_AVX3_ZEN4|HWY_AVX3_DL|HWY_SSE4|HWY_SSSE3|HWY_ALL_SVE)")
+# A product and a sum that are two ops in the graph round twice. Kernels fuse them only by name.
+target_compile_options(rillet_cpu PRIVATE -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the long formulas of neighbouring vectors, which the processor's window is too short for.
   set_source_files_properties(attention.cc epilogue.cc

@@ -1,9 +1,11 @@
 #include "cpu/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "base/shape_rules.h"
+#include "cpu/gemm/direct.h"
 #include "cpu/share_work.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,59 +13,80 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/elementwise/vector_math-inl.h"
+#include "cpu/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using V = hn::Vec<Floats>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
+using Kind = Attention::ScoreStep::Kind;
 
-// Scales and masks `count` scores from `at` on, of which the mask has only so many.
-HWY_INLINE V Adjusted(const Attention::Problem& p, V scores, const void* mask, int64_t at,
-                      int64_t count) {
+// Replaces each vector of scores by change(scores, row, column, count), where `count` lanes are
+// real. If `greatest` is given, it gets each row's maximum, and the padding becomes -infinity.
+template <class Change>
+HWY_INLINE void ChangeScores(float* scores, int64_t stride, int64_t rows, int64_t columns,
+                             float* greatest, Change change) {
   const Floats d;
-  scores = hn::Mul(scores, hn::Set(d, p.scale));
-  if (p.mask_kind == Attention::Mask::kAdded)
-    return hn::Add(scores, hn::LoadN(d, static_cast<const float*>(mask) + at, count));
-  if (p.mask_kind == Attention::Mask::kNone) return scores;
-  const hn::RebindToSigned<Floats> di;
-  const auto flags =
-      hn::LoadN(hn::Rebind<uint8_t, Floats>(), static_cast<const uint8_t*>(mask) + at, count);
-  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(hn::PromoteTo(di, flags), hn::Zero(di))),
-                        hn::Set(d, p.masked_score), scores);
-}
-
-// Turns rows of products, padded to whole vectors, into e^(score - the row's greatest), and gives
-// their sums. Each pass covers all rows, so that one row's reduction overlaps the next one's work.
-void Exponentiate(const Attention::Problem& p, float* scores, int64_t stride, int64_t rows,
-                  const void* mask, int64_t mask_at, float* sums) {
-  const Floats d;
-
   const V lowest = hn::Neg(hn::Inf(d));
-  const int64_t columns = p.columns;
   const int64_t whole = columns - columns % kLanes;
-  for (int64_t row = 0; row < rows; ++row, mask_at += p.mask.row) {
-    float* x = scores + row * stride;
+  for (int64_t row = 0; row < rows; ++row, scores += stride) {
     // A NaN may be missed here, since it reaches the sum anyway.
-    V greatest = lowest;
+    V most = lowest;
     for (int64_t i = 0; i < whole; i += kLanes) {
-      const V score = Adjusted(p, hn::Load(d, x + i), mask, mask_at + i, kLanes);
-      hn::Store(score, d, x + i);
-      greatest = hn::Max(greatest, score);
+      const V score = change(hn::Load(d, scores + i), row, i, kLanes);
+      hn::Store(score, d, scores + i);
+      most = hn::Max(most, score);
     }
     if (const int64_t rest = columns - whole; rest > 0) {
-      const V score = hn::IfThenElse(
-          hn::FirstN(d, rest),
-          Adjusted(p, hn::LoadN(d, x + whole, rest), mask, mask_at + whole, rest), lowest);
-      hn::Store(score, d, x + whole);
-      greatest = hn::Max(greatest, score);
+      const V score = hn::IfThenElse(hn::FirstN(d, rest),
+                                     change(hn::Load(d, scores + whole), row, whole, rest), lowest);
+      hn::Store(score, d, scores + whole);
+      most = hn::Max(most, score);
     }
-    sums[row] = hn::ReduceMax(d, greatest);
+    if (greatest != nullptr) greatest[row] = hn::ReduceMax(d, most);
   }
+}
+
+// `at` is where the first of these rows starts in the step's operand.
+void ApplyStep(const Attention::ScoreStep& step, const void* operand, int64_t at, float* scores,
+               int64_t stride, int64_t rows, int64_t columns, float* greatest) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> di;
+  const V constant = hn::Set(d, step.constant);
+  const int64_t pitch = step.operand.row;
+  const bool dense = step.operand.column != 0;
+  const auto apply = [&](auto change) RILLET_INLINED {
+    ChangeScores(scores, stride, rows, columns, greatest, change);
+  };
+  switch (step.kind) {
+    case Kind::kMultiply:
+      return apply([&](V x, auto...) RILLET_INLINED { return hn::Mul(x, constant); });
+    case Kind::kDivide:
+      return apply([&](V x, auto...) RILLET_INLINED { return hn::Div(x, constant); });
+    case Kind::kAdd:
+      return apply([&](V x, int64_t row, int64_t column, int64_t count) RILLET_INLINED {
+        const float* from = static_cast<const float*>(operand) + at + row * pitch;
+        return hn::Add(x, !dense            ? hn::Set(d, *from)
+                          : count == kLanes ? hn::LoadU(d, from + column)
+                                            : hn::LoadN(d, from + column, count));
+      });
+    case Kind::kSelect:
+      return apply([&](V x, int64_t row, int64_t column, int64_t count) RILLET_INLINED {
+        const hn::Rebind<uint8_t, Floats> db;
+        const uint8_t* from = static_cast<const uint8_t*>(operand) + at + row * pitch;
+        const auto flags = !dense            ? hn::Set(db, *from)
+                           : count == kLanes ? hn::LoadU(db, from + column)
+                                             : hn::LoadN(db, from + column, count);
+        return hn::IfThenElse(hn::RebindMask(d, hn::Eq(hn::PromoteTo(di, flags), hn::Zero(di))),
+                              constant, x);
+      });
+  }
+}
+
+// Turns rows of scores, padded to whole vectors, into e^(score - the row's greatest). `sums` holds
+// each row's greatest, and gets its sum.
+void Exponentiate(float* scores, int64_t stride, int64_t rows, int64_t columns, float* sums) {
+  const Floats d;
   for (int64_t row = 0; row < rows; ++row) {
     float* x = scores + row * stride;
     const V greatest = hn::Set(d, sums[row]);
@@ -99,6 +122,7 @@ HWY_AFTER_NAMESPACE();
 namespace rillet::cpu {
 namespace {
 
+HWY_EXPORT(ApplyStep);
 HWY_EXPORT(Exponentiate);
 HWY_EXPORT(DivideRows);
 
@@ -106,22 +130,53 @@ constexpr int64_t kMaxBlockRows = 8 * Gemm::kTileRows;
 // A block of scores should leave room in the first-level cache, unless its rows are long.
 constexpr int64_t kBlockFloats = 3 << 10;
 constexpr int64_t kLine = 16;
+constexpr int64_t kMaxDirectRows = 4;
+
+// The same results, from a problem that has at least one step and is quicker to solve.
+Attention::Problem Simplified(Attention::Problem p) {
+  using Kind = Attention::ScoreStep::Kind;
+  if (p.steps.empty()) p.steps.push_back({Kind::kMultiply, 1});
+  for (Attention::ScoreStep& step : p.steps) {
+    if (step.kind != Kind::kAdd && step.kind != Kind::kSelect)
+      step.operand = {Shape::Filled(p.batch.rank(), 0)};
+    int exponent = 0;
+    if (step.kind == Kind::kDivide && std::frexp(step.constant, &exponent) == 0.5F &&
+        std::abs(exponent) < 100)
+      step = {Kind::kMultiply, 1 / step.constant, step.operand};
+  }
+  // Single queries that share their keys and values become the rows of one matrix.
+  for (int axis = p.batch.rank() - 1; axis >= 0 && p.rows == 1; --axis) {
+    if (p.keys.batch[axis] != 0 || p.values.batch[axis] != 0) continue;
+    std::swap(p.rows, p.batch[axis]);
+    p.queries.row = p.queries.batch[axis];
+    p.output.row = p.output.batch[axis];
+    for (Attention::ScoreStep& step : p.steps) step.operand.row = step.operand.batch[axis];
+  }
+  return p;
+}
 
 }  // namespace
 
 Attention::Attention(const ThreadPool& pool, const Problem& problem)
-    : problem_(problem),
+    : problem_(Simplified(problem)),
       scoring_(problem.depth, problem.columns),
       mixing_(problem.columns, problem.width),
-      workers_(WorthwhileThreads(pool, multiply_adds())),
+      packs_(problem_.rows > kMaxDirectRows ||
+             !DirectProduct::Suit(1, problem.keys.row, problem.keys.column)),
+      // With few rows, reading the keys and values is the cost.
+      workers_(WorthwhileThreads(pool, multiply_adds() * (packs_ ? 1 : 4))),
       // The extra line keeps the rows out of each other's cache sets.
       scores_row_((CeilDiv(problem.columns, kLine) | 1) * kLine) {
-  const int64_t matrices = problem.batch.elements();
-  parts_ = matrices % workers_ == 0 || matrices >= 4 * workers_ ? 1 : workers_;
+  const int64_t matrices = problem_.batch.elements();
+  parts_ = matrices % workers_ == 0 || matrices >= 4 * workers_ || !packs_ ? 1 : workers_;
   block_rows_ = std::clamp(RoundUp(kBlockFloats / scores_row_, Gemm::kTileRows),
                            4 * Gemm::kTileRows, kMaxBlockRows);
-  worker_floats_ = RoundUp(scoring_.packed_floats(), kLine) +
-                   RoundUp(mixing_.packed_floats(), kLine) + block_rows_ * scores_row_;
+  block_rows_ = std::min(block_rows_, problem_.rows);
+  worker_floats_ = block_rows_ * scores_row_;
+  if (packs_) {
+    worker_floats_ +=
+        RoundUp(scoring_.packed_floats(), kLine) + RoundUp(mixing_.packed_floats(), kLine);
+  }
 }
 
 double Attention::multiply_adds() const {
@@ -141,36 +196,44 @@ void Attention::Run(ThreadPool& pool, const Operands& operands, float* scratch) 
 void Attention::RunRows(const Operands& operands, int64_t matrix, int64_t first, int64_t end,
                         float* scratch) const {
   const Problem& p = problem_;
-  float* const keys = scratch;
-  float* const values = keys + RoundUp(scoring_.packed_floats(), kLine);
-  float* const scores = values + RoundUp(mixing_.packed_floats(), kLine);
-  scoring_.Pack(operands.keys + p.keys.Start(p.batch, matrix), p.keys.row, p.keys.column, 0,
-                p.depth, keys);
-  mixing_.Pack(operands.values + p.values.Start(p.batch, matrix), p.values.row, 1, 0, p.columns,
-               values);
+  float* const scores = scratch;
+  const float* keys = operands.keys + p.keys.Start(p.batch, matrix);
+  const float* values = operands.values + p.values.Start(p.batch, matrix);
+  if (packs_) {
+    float* const packed_keys = scores + block_rows_ * scores_row_;
+    float* const packed_values = packed_keys + RoundUp(scoring_.packed_floats(), kLine);
+    scoring_.Pack(keys, p.keys.row, p.keys.column, 0, p.depth, packed_keys);
+    mixing_.Pack(values, p.values.row, 1, 0, p.columns, packed_values);
+    keys = packed_keys;
+    values = packed_values;
+  }
+  const auto multiply = [&](const Gemm& gemm, const float* a, int64_t a_row, const float* b,
+                            int64_t b_row, int64_t b_column, float* c, int64_t c_row,
+                            int64_t rows) {
+    if (packs_) {
+      gemm.Multiply({a, a_row, b, c, c_row, rows, 0, gemm.panels()});
+    } else {
+      DirectProduct{a, b, c, rows, gemm.columns(), gemm.depth(), a_row, 1, b_row, b_column, c_row}
+          .Run();
+    }
+  };
   const float* const queries = operands.queries + p.queries.Start(p.batch, matrix);
   float* const output = operands.output + p.output.Start(p.batch, matrix);
-  const int64_t mask = p.mask_kind == Mask::kNone ? 0 : p.mask.Start(p.batch, matrix);
 
   for (int64_t row = first; row < end; row += block_rows_) {
     const int64_t rows = std::min(block_rows_, end - row);
     float sums[kMaxBlockRows];
-    scoring_.Multiply({.a = queries + row * p.queries.row,
-                       .a_row = p.queries.row,
-                       .packed = keys,
-                       .c = scores,
-                       .c_row = scores_row_,
-                       .rows = rows,
-                       .end_panel = scoring_.panels()});
-    HWY_DYNAMIC_DISPATCH(Exponentiate)(p, scores, scores_row_, rows, operands.mask,
-                                       mask + row * p.mask.row, sums);
-    mixing_.Multiply({.a = scores,
-                      .a_row = scores_row_,
-                      .packed = values,
-                      .c = output + row * p.output.row,
-                      .c_row = p.output.row,
-                      .rows = rows,
-                      .end_panel = mixing_.panels()});
+    multiply(scoring_, queries + row * p.queries.row, p.queries.row, keys, p.keys.row,
+             p.keys.column, scores, scores_row_, rows);
+    for (size_t i = 0; i < p.steps.size(); ++i) {
+      const MatMul::Matrices& operand = p.steps[i].operand;
+      HWY_DYNAMIC_DISPATCH(ApplyStep)(
+          p.steps[i], operands.steps[i], operand.Start(p.batch, matrix) + row * operand.row, scores,
+          scores_row_, rows, p.columns, i + 1 == p.steps.size() ? sums : nullptr);
+    }
+    HWY_DYNAMIC_DISPATCH(Exponentiate)(scores, scores_row_, rows, p.columns, sums);
+    multiply(mixing_, scores, scores_row_, values, p.values.row, 1, output + row * p.output.row,
+             p.output.row, rows);
     HWY_DYNAMIC_DISPATCH(DivideRows)(output + row * p.output.row, p.output.row, rows, p.width,
                                      sums);
   }

@@ -1,39 +1,53 @@
 #pragma once
 
+#include <array>
+#include <vector>
+
 #include "base/thread_pool.h"
 #include "cpu/gemm/gemm.h"
 #include "cpu/gemm/matmul.h"
 
 namespace rillet::cpu {
 
-// A batch of output = softmax(mask(scale * queries keys)) values, in float32. The scores exist only
+// A batch of output = softmax(steps(queries keys)) values, in float32. The scores exist only
 // a few rows at a time, in cache.
 class Attention {
  public:
-  enum class Mask {
-    kNone,
-    // Floats that are added to the scores.
-    kAdded,
-    // Bools; where one is false, the score is `masked_score`.
-    kSelecting
+  // One op on the scores. Each is rounded on its own, so a huge added mask absorbs a score.
+  struct ScoreStep {
+    enum class Kind {
+      // By `constant`.
+      kMultiply,
+      kDivide,
+      // Adds the operand's floats.
+      kAdd,
+      // Keeps the score where the operand's bool is true, and else takes `constant`.
+      kSelect
+    };
+
+    Kind kind;
+    float constant = 0;
+    // [rows, columns]. Any stride may be 0, and the column stride is 0 or 1.
+    MatMul::Matrices operand;
   };
+  static constexpr int kMaxSteps = 6;
 
   struct Problem {
     Shape batch;
     int64_t rows = 1, columns = 1, depth = 1, width = 1;
-    // [rows, depth], [depth, columns], [columns, width], [rows, columns] and [rows, width]. The
-    // rows of all but the keys are dense.
-    MatMul::Matrices queries, keys, values, mask, output;
-    float scale = 1;
-    Mask mask_kind = Mask::kNone;
-    float masked_score = 0;
+    // [rows, depth], [depth, columns], [columns, width] and [rows, width]. The rows of all but the
+    // keys are dense. The inputs' batch strides may be 0, as for grouped heads.
+    MatMul::Matrices queries, keys, values, output;
+    // In order; at most kMaxSteps.
+    std::vector<ScoreStep> steps;
   };
 
   struct Operands {
     const float* queries;
     const float* keys;
     const float* values;
-    const void* mask;
+    // The operand of each step that has one.
+    std::array<const void*, kMaxSteps> steps;
     float* output;
   };
 
@@ -50,6 +64,8 @@ class Attention {
 
   Problem problem_;
   Gemm scoring_, mixing_;
+  // Whether there are enough rows to repay packing the keys and values.
+  bool packs_;
   int workers_;
   // Into how many parts the rows of one matrix are divided among the workers.
   int64_t parts_;

@@ -122,6 +122,14 @@ void Epilogue::Activate(float* values, int64_t count, int64_t runs, int64_t stri
   HWY_DYNAMIC_DISPATCH(ActivateRuns)(*this, values, count, runs, stride);
 }
 
+void BoundEpilogue::ActivateStored(float* values, int64_t count, int64_t runs,
+                                   int64_t stride) const {
+  if (activation == Activation::kNone || clamps()) return;
+  const Epilogue last = {.activation = activation, .alpha = alpha};
+  count == stride ? last.Activate(values, count * runs)
+                  : last.Activate(values, count, runs, stride);
+}
+
 void Epilogue::Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns,
                      const float* biases, const float* residuals) const {
   if (!bias && !residual && activation == Activation::kNone) return;

@@ -36,6 +36,28 @@ struct Bounds {
   bool suffice = true;
 };
 
+// An epilogue with its operands, from some place in the output on. Absent ones are null. Kernels
+// apply it in registers (epilogue-inl.h), or to rows.
+struct BoundEpilogue {
+  // From `offset` numbers further on in the output, which is `column` columns to the right.
+  BoundEpilogue At(int64_t offset, int64_t column = 0) const {
+    const auto moved = [](const float* from, int64_t by) { return from ? from + by : nullptr; };
+    return {moved(scale, column), moved(bias, column), moved(residual, offset), activation, alpha};
+  }
+  // Whether the activation is short enough to be applied in registers.
+  bool clamps() const {
+    return activation == Activation::kRelu || activation == Activation::kRelu6;
+  }
+  // What the form for registers leaves to do, on `runs` runs of `count` values, `stride` apart.
+  void ActivateStored(float* values, int64_t count, int64_t runs = 1, int64_t stride = 0) const;
+
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  Activation activation = Activation::kNone;
+  float alpha = 0;
+};
+
 // activation(sum + bias + residual), for float32 only. The bias has a number for each column or
 // channel, and the residual has the layout of the output.
 struct Epilogue {

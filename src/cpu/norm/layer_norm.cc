@@ -40,15 +40,19 @@ HWY_INLINE float MeanOf(const float* x, int64_t count, Term term) {
 }
 
 void NormalizeRows(const float* x, int64_t rows, int64_t columns, const float* gamma,
-                   const float* beta, float epsilon, float* y) {
+                   const float* beta, float epsilon, float* y, bool centered) {
   // Each pass covers a few rows, so that one row's reduction overlaps the next one's work.
   constexpr int64_t kGroup = 4;
   const Floats d;
   for (int64_t first = 0; first < rows; first += kGroup) {
     const int64_t count = std::min(kGroup, rows - first);
-    float means[kGroup], factors[kGroup];
-    for (int64_t r = 0; r < count; ++r)
-      means[r] = MeanOf(x + r * columns, columns, [](V v) HWY_ATTR { return v; });
+    float means[kGroup] = {}, factors[kGroup];
+    for (int64_t r = 0; centered && r < count; ++r) {
+      // Summing distances from one element keeps a large mean from rounding the sum.
+      const float pivot = x[r * columns];
+      means[r] = pivot + MeanOf(x + r * columns, columns,
+                                [&](V v) HWY_ATTR { return hn::Sub(v, hn::Set(d, pivot)); });
+    }
     for (int64_t r = 0; r < count; ++r) {
       const float variance = MeanOf(x + r * columns, columns, [&](V v) HWY_ATTR {
         const V centred = hn::Sub(v, hn::Set(d, means[r]));
@@ -59,7 +63,8 @@ void NormalizeRows(const float* x, int64_t rows, int64_t columns, const float* g
     for (int64_t r = 0; r < count; ++r, x += columns, y += columns) {
       const V mean = hn::Set(d, means[r]), factor = hn::Set(d, factors[r]);
       const auto normalized = [&](auto load) HWY_ATTR {
-        return hn::MulAdd(hn::Mul(hn::Sub(load(x), mean), factor), load(gamma), load(beta));
+        const V scaled = hn::Mul(hn::Mul(hn::Sub(load(x), mean), factor), load(gamma));
+        return beta != nullptr ? hn::Add(scaled, load(beta)) : scaled;
       };
       int64_t i = 0;
       for (; i + kLanes <= columns; i += kLanes) {
@@ -84,8 +89,8 @@ namespace rillet::cpu {
 HWY_EXPORT(NormalizeRows);
 
 void LayerNorm(const float* x, int64_t rows, int64_t columns, const float* gamma, const float* beta,
-               float epsilon, float* y) {
-  HWY_DYNAMIC_DISPATCH(NormalizeRows)(x, rows, columns, gamma, beta, epsilon, y);
+               float epsilon, float* y, bool centered) {
+  HWY_DYNAMIC_DISPATCH(NormalizeRows)(x, rows, columns, gamma, beta, epsilon, y, centered);
 }
 
 }  // namespace rillet::cpu

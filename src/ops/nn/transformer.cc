@@ -15,7 +15,8 @@ Kernel PrepareLayerNorm(PrepareContext& c) {
           epsilon = c.attr("epsilon").AsFloat()](RunContext& r) {
     r.pool().ParallelFor(rows, 30 + 0.5 * columns, [&](int64_t begin, int64_t end) {
       cpu::LayerNorm(r.in<float>(0) + begin * columns, end - begin, columns, r.in<float>(1),
-                     r.in<float>(2), epsilon, r.out<float>(0) + begin * columns);
+                     r.in<float>(2), epsilon, r.out<float>(0) + begin * columns,
+                     /*centered=*/true);
     });
   };
 }
@@ -28,7 +29,7 @@ cpu::MatMul::Matrices MatricesAt(const Attr& attr) {
 }
 
 Kernel PrepareAttention(PrepareContext& c) {
-  using Mask = cpu::Attention::Mask;
+  using Kind = cpu::Attention::ScoreStep::Kind;
   c.SetShape(0, *c.attr("shape").AsShape());
   const Shape& scores = *c.attr("scores").AsShape();
 
@@ -41,19 +42,21 @@ Kernel PrepareAttention(PrepareContext& c) {
                                      .keys = MatricesAt(c.attr("key_strides")),
                                      .values = MatricesAt(c.attr("value_strides")),
                                      .output = MatricesAt(c.attr("output_strides")),
-                                     .scale = c.attr("scale").AsFloat(),
-                                     .masked_score = c.attr("masked_score").AsFloat()};
+                                     .steps = {{Kind::kMultiply, c.attr("scale").AsFloat()}}};
   const bool masks = c.num_inputs() > 3;
   if (masks) {
-    problem.mask = MatricesAt(c.attr("mask_strides"));
-    problem.mask_kind = c.dtype(3) == DType::kBool ? Mask::kSelecting : Mask::kAdded;
+    problem.steps.push_back({c.dtype(3) == DType::kBool ? Kind::kSelect : Kind::kAdd,
+                             c.attr("masked_score").AsFloat(), MatricesAt(c.attr("mask_strides"))});
   }
   const cpu::Attention attention(c.pool(), problem);
   c.ReserveScratch(attention.scratch_bytes());
   return DescribedKernel{"blocked", attention.multiply_adds(), [=](RunContext& r) {
                            attention.Run(r.pool(),
-                                         {r.in<float>(0), r.in<float>(1), r.in<float>(2),
-                                          masks ? r.in(3) : nullptr, r.out<float>(0)},
+                                         {r.in<float>(0),
+                                          r.in<float>(1),
+                                          r.in<float>(2),
+                                          {nullptr, masks ? r.in(3) : nullptr},
+                                          r.out<float>(0)},
                                          r.scratch<float>());
                          }};
 }
