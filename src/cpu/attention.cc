@@ -58,18 +58,21 @@ void ApplyStep(const Attention::ScoreStep& step, const void* operand, int64_t at
   const auto apply = [&](auto change) RILLET_INLINED {
     ChangeScores(scores, stride, rows, columns, greatest, change);
   };
+  const auto load = [&](int64_t row, int64_t column, int64_t count) RILLET_INLINED {
+    const float* from = static_cast<const float*>(operand) + at + row * pitch;
+    return !dense            ? hn::Set(d, *from)
+           : count == kLanes ? hn::LoadU(d, from + column)
+                             : hn::LoadN(d, from + column, count);
+  };
   switch (step.kind) {
     case Kind::kMultiply:
       return apply([&](V x, auto...) RILLET_INLINED { return hn::Mul(x, constant); });
     case Kind::kDivide:
       return apply([&](V x, auto...) RILLET_INLINED { return hn::Div(x, constant); });
     case Kind::kAdd:
-      return apply([&](V x, int64_t row, int64_t column, int64_t count) RILLET_INLINED {
-        const float* from = static_cast<const float*>(operand) + at + row * pitch;
-        return hn::Add(x, !dense            ? hn::Set(d, *from)
-                          : count == kLanes ? hn::LoadU(d, from + column)
-                                            : hn::LoadN(d, from + column, count));
-      });
+      return apply([&](V x, auto... place) RILLET_INLINED { return hn::Add(x, load(place...)); });
+    case Kind::kWeigh:
+      return apply([&](V x, auto... place) RILLET_INLINED { return hn::Mul(x, load(place...)); });
     case Kind::kSelect:
       return apply([&](V x, int64_t row, int64_t column, int64_t count) RILLET_INLINED {
         const hn::Rebind<uint8_t, Floats> db;
@@ -137,7 +140,7 @@ Attention::Problem Simplified(Attention::Problem p) {
   using Kind = Attention::ScoreStep::Kind;
   if (p.steps.empty()) p.steps.push_back({Kind::kMultiply, 1});
   for (Attention::ScoreStep& step : p.steps) {
-    if (step.kind != Kind::kAdd && step.kind != Kind::kSelect)
+    if (step.kind == Kind::kMultiply || step.kind == Kind::kDivide)
       step.operand = {Shape::Filled(p.batch.rank(), 0)};
     int exponent = 0;
     if (step.kind == Kind::kDivide && std::frexp(step.constant, &exponent) == 0.5F &&
@@ -225,15 +228,22 @@ void Attention::RunRows(const Operands& operands, int64_t matrix, int64_t first,
     float sums[kMaxBlockRows];
     multiply(scoring_, queries + row * p.queries.row, p.queries.row, keys, p.keys.row,
              p.keys.column, scores, scores_row_, rows);
-    for (size_t i = 0; i < p.steps.size(); ++i) {
+    const size_t early = p.steps.size() - p.late_steps;
+    const auto apply = [&](size_t i) {
       const MatMul::Matrices& operand = p.steps[i].operand;
       HWY_DYNAMIC_DISPATCH(ApplyStep)(
           p.steps[i], operands.steps[i], operand.Start(p.batch, matrix) + row * operand.row, scores,
-          scores_row_, rows, p.columns, i + 1 == p.steps.size() ? sums : nullptr);
-    }
+          scores_row_, rows, p.columns, i + 1 == early ? sums : nullptr);
+    };
+    for (size_t i = 0; i < early; ++i) apply(i);
     HWY_DYNAMIC_DISPATCH(Exponentiate)(scores, scores_row_, rows, p.columns, sums);
+    // Dividing the output is less work, but a late step may replace a row of NaNs.
+    if (p.late_steps > 0)
+      HWY_DYNAMIC_DISPATCH(DivideRows)(scores, scores_row_, rows, p.columns, sums);
+    for (size_t i = early; i < p.steps.size(); ++i) apply(i);
     multiply(mixing_, scores, scores_row_, values, p.values.row, 1, output + row * p.output.row,
              p.output.row, rows);
+    if (p.late_steps > 0) continue;
     HWY_DYNAMIC_DISPATCH(DivideRows)(output + row * p.output.row, p.output.row, rows, p.width,
                                      sums);
   }

@@ -22,7 +22,9 @@ class Attention {
       // Adds the operand's floats.
       kAdd,
       // Keeps the score where the operand's bool is true, and else takes `constant`.
-      kSelect
+      kSelect,
+      // Multiplies by the operand's floats.
+      kWeigh
     };
 
     Kind kind;
@@ -30,7 +32,7 @@ class Attention {
     // [rows, columns]. Any stride may be 0, and the column stride is 0 or 1.
     MatMul::Matrices operand;
   };
-  static constexpr int kMaxSteps = 6;
+  static constexpr int kMaxSteps = 8;
 
   struct Problem {
     Shape batch;
@@ -40,6 +42,8 @@ class Attention {
     MatMul::Matrices queries, keys, values, output;
     // In order; at most kMaxSteps.
     std::vector<ScoreStep> steps;
+    // So many of the last steps come after the softmax. At least one step must come before it.
+    size_t late_steps = 0;
   };
 
   struct Operands {
