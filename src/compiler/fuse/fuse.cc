@@ -15,6 +15,7 @@
 #include "compiler/schedule/blocks.h"
 #include "compiler/schedule/dilations.h"
 #include "compiler/schedule/hoist.h"
+#include "compiler/schedule/loop_caches.h"
 #include "compiler/schedule/loop_lists.h"
 #include "compiler/schedule/strides.h"
 #include "compiler/walk.h"
@@ -199,6 +200,7 @@ void FuseEpilogues(Graph& graph, FuseFor device) {
 
 // `loop_threads` is how many threads may share the graph's own loops, or 0 to leave them whole.
 void FuseWithin(Graph& graph, FuseFor device, int loop_threads) {
+  UpdateCachesInPlace(graph);
   ReadListsInPlace(graph);
   if (loop_threads > 0) {
     StackListsInPlace(graph);

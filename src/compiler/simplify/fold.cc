@@ -5,6 +5,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "base/hash_table.h"
 #include "compiler/fuse/product.h"
+#include "compiler/simplify/moving_slices.h"
 #include "compiler/simplify/sealing.h"
 #include "graph/device.h"
 #include "graph/op.h"
@@ -176,6 +177,7 @@ bool InferAndFold(Node& node, const ModelContext& model, FoldBudget& budget,
     std::optional<Prepared> prepared = PrepareOnFacts(node, model, /*shapes_only=*/true);
     if (!prepared) {
       InferFromWeights(node);
+      InferMovingSlice(node);
       return false;
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -3,21 +3,24 @@
 
 #include <bit>
 
+#include "graph/graph.h"
 #include "ops/op_support.h"
 
 namespace rillet {
 
-SliceMasks::SliceMasks(const PrepareContext& c)
-    : begin_(c.attr("begin_mask").AsInt()),
-      end_(c.attr("end_mask").AsInt()),
-      ellipsis_(c.attr("ellipsis_mask").AsInt()),
-      new_axis_(c.attr("new_axis_mask").AsInt()),
-      shrink_(c.attr("shrink_axis_mask").AsInt()) {
+SliceMasks::SliceMasks(const PrepareContext& c) : SliceMasks(c.node().attrs) {}
+
+SliceMasks::SliceMasks(const Attrs& attrs)
+    : begin_(attrs["begin_mask"].AsInt()),
+      end_(attrs["end_mask"].AsInt()),
+      ellipsis_(attrs["ellipsis_mask"].AsInt()),
+      new_axis_(attrs["new_axis_mask"].AsInt()),
+      shrink_(attrs["shrink_axis_mask"].AsInt()) {
   Require((ellipsis_ & (ellipsis_ - 1)) == 0, "an index may hold only one ellipsis");
 }
 
 Selection SliceMasks::Select(const Shape& input, const Tensor& begin, const Tensor& end,
-                             const Tensor& strides) const {
+                             const Tensor& strides, int64_t open_begin, int64_t open_end) const {
   Require(begin.rank() == 1 && begin.size() < 32 && begin.shape() == end.shape() &&
               begin.shape() == strides.shape(),
           "begin, end and strides must be vectors of one length below 32, but have shapes ",
@@ -46,7 +49,8 @@ Selection SliceMasks::Select(const Shape& input, const Tensor& begin, const Tens
       add_axis(1, 0);
       continue;
     }
-    const int64_t dim = input[axis];
+    const bool open = in(open_begin & (shrink_ | ~begin_)) || in(open_end & ~shrink_ & ~end_);
+    const int64_t dim = open ? kUnknownDim : input[axis];
     const int64_t step = IntAt(strides, term);
     Require(step != 0, "stride ", term, " must not be zero");
     const auto position = [&](const Tensor& bounds) {
