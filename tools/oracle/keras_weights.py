@@ -30,6 +30,18 @@ def randomize(model: Any, rng: np.random.Generator) -> None:
             weight.assign(rng.normal(0, shape[0] ** -0.5, shape))
 
 
+def redraw(model: Any, rng: np.random.Generator) -> None:
+    """Like `randomize`, for the models of libraries that name and scale weights in other ways."""
+    for weight in model.weights:
+        value = np.asarray(weight.numpy())
+        if value.dtype.kind != "f":
+            continue
+        if value.min() == value.max():
+            weight.assign(value + rng.uniform(-0.3, 0.3, value.shape))
+        else:
+            weight.assign(rng.normal(0, value.size**-0.25, value.shape))
+
+
 def fit_batch_norms(model: Any, batch: Any) -> None:
     """Sets the moving statistics to those of one batch; otherwise deep outputs collapse."""
     layers = list(_layers(model))

@@ -26,6 +26,35 @@ def input_name(index: int) -> str:
     return f"input{index}"
 
 
+def specs(runs: Sequence[Sequence[Array]]) -> list[Any]:
+    """The signature that takes each list of inputs. A size that differs among them is open."""
+    result = []
+    for index, arrays in enumerate(zip(*runs, strict=True)):
+        sizes = zip(*(array.shape for array in arrays), strict=True)
+        shape = [each[0] if len(set(each)) == 1 else None for each in sizes]
+        result.append(tf.TensorSpec(shape, tf.as_dtype(arrays[0].dtype), input_name(index)))
+    return result
+
+
+def export_function(
+    compute: Callable[..., Any],
+    state: Any,
+    runs: Sequence[Sequence[Array]],
+    path: Path,
+    autograph: bool,
+) -> None:
+    """A SavedModel that takes the inputs of `runs`. `state` holds the resources of `compute`."""
+    module = tf.Module()
+    module.state = state
+
+    @tf.function(input_signature=specs(runs), autograph=autograph)  # type: ignore[untyped-decorator]
+    def serve(*tensors: Any) -> dict[str, Any]:
+        results = tf.nest.flatten(compute(*tensors), expand_composites=True)
+        return {f"output{index}": result for index, result in enumerate(results)}
+
+    tf.saved_model.save(module, str(path), serve)
+
+
 def export_v1(build: Callable[[Any], Any], shape: Sequence[int | None], path: Path) -> None:
     """A SavedModel as TensorFlow 1 wrote them, of a function of one float32 tensor."""
     v1.disable_control_flow_v2()

@@ -6,6 +6,7 @@ An entry is a function that writes one case into the folder that it is given. `l
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Sequence
@@ -14,11 +15,10 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from tools.oracle.arrays import Array, Random, to_array
 from tools.oracle.keras_weights import fit_batch_norms, randomize
-from tools.oracle.model_case import input_name, make_case, write_case
+from tools.oracle.model_case import export_function, make_case, specs, write_case
 
 Input = Callable[[Random, int], Array]
 Entry = Callable[[Path], None]
@@ -44,22 +44,13 @@ def _draw(inputs: Sequence[Input]) -> list[list[Array]]:
     return [[draw(t, batch) for draw in inputs] for batch in _BATCHES]
 
 
-def _specs(arrays: Sequence[Array]) -> list[Any]:
-    return [
-        tf.TensorSpec((None, *array.shape[1:]), tf.as_dtype(array.dtype), input_name(index))
-        for index, array in enumerate(arrays)
-    ]
-
-
 def layer(build: Callable[..., Any], *inputs: Input) -> Entry:
     """`build` makes Keras layers, and applies them to its arguments."""
 
     def write(folder: Path) -> None:
         keras.utils.set_random_seed(1)
         runs = _draw(inputs)
-        sources = [
-            keras.Input(s.shape[1:], dtype=s.dtype.name, name=s.name) for s in _specs(runs[0])
-        ]
+        sources = [keras.Input(s.shape[1:], dtype=s.dtype.name, name=s.name) for s in specs(runs)]
         single = len(sources) == 1
         model = keras.Model(sources[0] if single else sources, build(*sources))
         randomize(model, np.random.default_rng(1))
@@ -71,21 +62,17 @@ def layer(build: Callable[..., Any], *inputs: Input) -> Entry:
 
 
 def function(
-    compute: Callable[..., Any], *inputs: Input, state: Callable[[], Any] | None = None
+    compute: Callable[..., Any],
+    *inputs: Input,
+    state: Callable[[], Any] | None = None,
+    autograph: bool = False,
 ) -> Entry:
     """`compute` takes tensors, after what `state` makes (a table, say) if that is given."""
 
     def write(folder: Path) -> None:
         runs = _draw(inputs)
-        module = tf.Module()
-        module.state = [] if state is None else [state()]
-
-        @tf.function(input_signature=_specs(runs[0]), autograph=False)  # type: ignore[untyped-decorator]
-        def serve(*tensors: Any) -> dict[str, Any]:
-            results = tf.nest.flatten(compute(*module.state, *tensors), expand_composites=True)
-            return {f"output{index}": result for index, result in enumerate(results)}
-
-        tf.saved_model.save(module, str(folder / "model"), serve)
+        held = [] if state is None else [state()]
+        export_function(functools.partial(compute, *held), held, runs, folder / "model", autograph)
         write_case(folder, runs, _RTOL, _ATOL)
 
     return write
