@@ -1,6 +1,8 @@
-foreach(name kernel_bench peak_bench product_bench special_bench)
+add_library(kernel_bench_support STATIC onednn_peers.cc peaks.cc)
+target_include_directories(kernel_bench_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(kernel_bench_support PUBLIC rillet_cpu)
+
+foreach(name kernel_bench peak_bench product_bench special_bench transformer_bench)
   add_executable(${name} ${name}.cc)
-  target_link_libraries(${name} PRIVATE rillet_cpu)
+  target_link_libraries(${name} PRIVATE kernel_bench_support)
 endforeach()
-# Highway includes the file again for each instruction set.
-target_include_directories(peak_bench PRIVATE ${PROJECT_SOURCE_DIR})

@@ -13,6 +13,8 @@ namespace rillet::cpu {
 
 class Contest {
  public:
+  static constexpr int kRounds = 21;
+
   // A layer's first method is oneDNN's.
   void Add(std::string name, std::function<void()> run) {
     methods_.push_back({std::move(name), std::move(run)});
@@ -51,8 +53,6 @@ class Contest {
   }
 
  private:
-  static constexpr int kRounds = 41;
-
   struct Method {
     std::string name;
     std::function<void()> run;

@@ -2,8 +2,6 @@
 //
 // Methods take turns. Each call gets weights that are not in cache, as in a real model, and the
 // table shows the median call.
-#include <hwy/aligned_allocator.h>
-
 #include <algorithm>
 
 #include <cstdio>
@@ -12,9 +10,9 @@
 
 #include "base/float_mode.h"
 #include "base/shape_rules.h"
-#include "contest.h"
-#include "cpu/accelerated.h"
-#include "cpu/conv/special_convolutions.h"
+#include "bench/kernels/buffers.h"
+#include "bench/kernels/contest.h"
+#include "cpu/conv/kernels.h"
 
 namespace rillet::cpu {
 namespace {
@@ -42,16 +40,6 @@ constexpr Layer kLayers[] = {
     {112, 3, 2, 96, 96, true},  {56, 3, 1, 144, 144, true},  {28, 5, 1, 240, 240, true},
     {14, 3, 1, 576, 576, true}, {7, 5, 1, 1152, 1152, true}, {30, 7, 1, 100, 100, true}};
 
-constexpr size_t kColdFloats = 32 << 20;
-
-using Buffer = hwy::AlignedFreeUniquePtr<float[]>;
-
-Buffer Filled(size_t count) {
-  Buffer buffer = hwy::AllocateAligned<float>(count + 1);
-  for (size_t i = 0; i < count; ++i) buffer[i] = static_cast<float>(i % 97) / 97 - 0.5F;
-  return buffer;
-}
-
 Convolution Describe(const Layer& layer) {
   WindowAxis axis = {layer.size, CeilDiv(layer.size, layer.stride), layer.taps, layer.stride};
   axis.before = axis.after() / 2;
@@ -62,20 +50,7 @@ Convolution Describe(const Layer& layer) {
           .epilogue = {.bias = true, .activation = Activation::kRelu}};
 }
 
-// Any numbers serve as packed weights, so each call takes the next stretch of one large buffer.
-class ColdWeights {
- public:
-  const float* Take(size_t floats) {
-    if (next_ + floats > kColdFloats) next_ = 0;
-    return &buffer_[std::exchange(next_, next_ + RoundUp(static_cast<int64_t>(floats), 16))];
-  }
-
- private:
-  Buffer buffer_ = Filled(kColdFloats);
-  size_t next_ = 0;
-};
-
-void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights, Contest& contest) {
+void Compare(ThreadPool& pool, const Layer& layer, Contest& contest) {
   const Convolution c = Describe(layer);
   std::unique_ptr<Contraction> methods[] = {
       OneDnnConvolution(pool, c),      PackedConvolution(pool, c),
@@ -91,14 +66,16 @@ void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights, Contest
     scratch_bytes = std::max(scratch_bytes, method ? method->scratch_bytes() : 0);
   const Buffer scratch = Filled(scratch_bytes / sizeof(float) + 1);
 
+  const Buffer weights = Filled(filter);
   for (const auto& method : methods) {
     if (!method) continue;
-    const size_t floats = std::max(filter, method->packed_bytes() / sizeof(float));
-    contest.Add(method->implementation(), [&, floats] {
-      method->Run(pool, {input.get(), weights.Take(floats), output.get(), bias.get()},
-                  scratch.get());
+    const auto copies =
+        std::make_shared<Weights>(pool, *method, weights.get(), filter, Contest::kRounds);
+    contest.Add(method->implementation(), [&, copies] {
+      method->Run(pool, {input.get(), copies->Next(), output.get(), bias.get()}, scratch.get());
     });
   }
+  EvictCaches();
   std::printf("%3ld %ldx%ld/%ld %4ld>%-4ld %s", layer.size, layer.taps, layer.taps, layer.stride,
               c.in_channels, c.out_channels, layer.depthwise ? "dw" : "  ");
   contest.Decide(MakeConvolution(pool, DType::kFloat32, c)->implementation());
@@ -110,10 +87,8 @@ void Compare(ThreadPool& pool, const Layer& layer, ColdWeights& weights, Contest
 int main(int argc, char** argv) {
   const rillet::ScopedFloatMode float_mode;
   rillet::ThreadPool pool(argc > 1 ? std::stoi(argv[1]) : 1);
-  rillet::cpu::ColdWeights weights;
   rillet::cpu::Contest contest;
   std::printf("Size, window, channels | method (* is chosen), time\n");
-  for (const auto& layer : rillet::cpu::kLayers)
-    rillet::cpu::Compare(pool, layer, weights, contest);
+  for (const auto& layer : rillet::cpu::kLayers) rillet::cpu::Compare(pool, layer, contest);
   contest.Summarize();
 }

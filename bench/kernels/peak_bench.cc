@@ -5,59 +5,20 @@
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <string>
 
 #include "base/thread_pool.h"
+#include "bench/kernels/peaks.h"
+#include "cpu/instruction_set.h"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "bench/kernels/peak_bench.cc"
-#include <hwy/foreach_target.h>
-#include <hwy/highway.h>
-
-HWY_BEFORE_NAMESPACE();
-namespace rillet::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-// Both return how much they did, and leave a result so that it has to be done.
-double MultiplyAdd(float* seed) {
-  constexpr int kChains = 12, kSteps = 2'000'000;
-  const hn::ScalableTag<float> d;
-  const auto factor = hn::Set(d, *seed);
-  hn::Vec<decltype(d)> sums[kChains];
-#pragma GCC unroll 12
-  for (int i = 0; i < kChains; ++i) sums[i] = hn::Set(d, static_cast<float>(i));
-  for (int step = 0; step < kSteps; ++step) {
-#pragma GCC unroll 12
-    for (auto& sum : sums) sum = hn::MulAdd(sum, factor, factor);
-  }
-#pragma GCC unroll 12
-  for (int i = 1; i < kChains; ++i) sums[0] = hn::Add(sums[0], sums[i]);
-  seed[1] = hn::GetLane(sums[0]);
-  return 2.0 * kChains * kSteps * static_cast<double>(hn::Lanes(d));
-}
-
-double Read(float* floats, size_t count) {
-  const hn::ScalableTag<float> d;
-  auto sum = hn::Zero(d);
-  for (size_t i = 0; i < count; i += hn::Lanes(d)) sum = hn::Or(sum, hn::Load(d, floats + i));
-  floats[1] = hn::GetLane(sum);
-  return static_cast<double>(count * sizeof(float));
-}
-
-}  // namespace rillet::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace rillet {
-
-HWY_EXPORT(MultiplyAdd);
-HWY_EXPORT(Read);
 
 void MeasurePeaks(int threads) {
   constexpr size_t kFloats = 32 << 20;
+  cpu::CapInstructionSet();
   ThreadPool pool(threads);
   const auto floats = hwy::AllocateAligned<float>(threads * kFloats);
   std::fill_n(floats.get(), threads * kFloats, 0.5F);
@@ -73,12 +34,11 @@ void MeasurePeaks(int threads) {
     }
     return best;
   };
-  std::printf("%.0f GFLOP/s\n", best_rate(HWY_DYNAMIC_POINTER(MultiplyAdd)));
+  std::printf("%.0f GFLOP/s\n", best_rate([](float*) { return cpu::MultiplyInRegisters(); }));
   std::printf("%.1f GB/s from memory\n",
-              best_rate([](float* own) { return HWY_DYNAMIC_DISPATCH(Read)(own, kFloats); }));
+              best_rate([](float* own) { return cpu::ReadMemory(own, kFloats); }));
 }
 
 }  // namespace rillet
 
 int main(int argc, char** argv) { rillet::MeasurePeaks(argc > 1 ? std::stoi(argv[1]) : 1); }
-#endif

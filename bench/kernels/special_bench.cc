@@ -2,8 +2,6 @@
 // special_bench [THREADS]
 //
 // Methods take turns, and the table shows the median call.
-#include <hwy/aligned_allocator.h>
-
 #include <algorithm>
 
 #include <cstdio>
@@ -12,9 +10,10 @@
 
 #include "base/float_mode.h"
 #include "base/shape_rules.h"
-#include "contest.h"
-#include "cpu/accelerated.h"
-#include "cpu/conv/special_convolutions.h"
+#include "bench/kernels/buffers.h"
+#include "bench/kernels/contest.h"
+#include "bench/kernels/onednn_peers.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/pool/row_pooling.h"
 
 namespace rillet::cpu {
@@ -78,13 +77,6 @@ constexpr Layer kLayers[] = {{kDense, 120, 3, 1, 3, 10},
 // Enough for any operand above.
 constexpr size_t kFloats = 4 << 20;
 
-struct Buffer {
-  Buffer() { std::fill_n(floats.get(), kFloats, 0.25F); }
-  float* operator*() const { return floats.get(); }
-
-  hwy::AlignedFreeUniquePtr<float[]> floats = hwy::AllocateAligned<float>(kFloats);
-};
-
 class Bench {
  public:
   explicit Bench(int threads) : pool_(threads) {}
@@ -105,7 +97,7 @@ class Bench {
       if (layer.kind == kGrouped) c.groups = 32;
       if (layer.kind == kMultiplied) c.groups = c.in_channels;
       if (layer.kind == kTransposed) c.result = Convolution::Result::kInputGradient;
-      if (layer.kind != kTransposed) c.epilogue = {.bias = true, .activation = Activation::kRelu};
+      c.epilogue = {.bias = true, .activation = Activation::kRelu};
       chosen_ = MakeConvolution(pool_, DType::kFloat32, c)->implementation();
       for (const auto make :
            {OneDnnConvolution, PackedConvolution, DotProductConvolution, SmallDepthConvolution,
@@ -124,7 +116,7 @@ class Bench {
     if (!pooler) return;
     chosen_ = pooler->implementation();
     contest_.Add(chosen_, [this, pooler = std::shared_ptr(std::move(pooler))] {
-      pooler->Run(pool_, *input_, *output_, *scratch_);
+      pooler->Run(pool_, input_.get(), output_.get(), scratch_.get());
     });
   }
 
@@ -132,12 +124,14 @@ class Bench {
     if (!sum) return;
     const std::string name = sum->implementation();
     contest_.Add(name, [this, sum = std::shared_ptr(std::move(sum))] {
-      sum->Run(pool_, {*input_, *weights_, *output_, *weights_}, *scratch_);
+      sum->Run(pool_, {input_.get(), weights_.get(), output_.get(), weights_.get()},
+               scratch_.get());
     });
   }
 
   ThreadPool pool_;
-  Buffer input_, weights_, output_, scratch_;
+  Buffer input_ = Filled(kFloats), weights_ = Filled(kFloats), output_ = Filled(kFloats),
+         scratch_ = Filled(kFloats);
   Contest contest_;
   std::string chosen_;
 };

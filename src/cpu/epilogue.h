@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <string_view>
 
@@ -28,14 +27,6 @@ enum class Activation {
 std::string_view ActivationName(Activation activation);
 std::optional<Activation> ActivationFromName(std::string_view name);
 
-// A clamp, which kernels apply to sums while they are in registers.
-struct Bounds {
-  float low = -std::numeric_limits<float>::infinity();
-  float high = std::numeric_limits<float>::infinity();
-  // Whether it is the whole activation. If not, it changes nothing.
-  bool suffice = true;
-};
-
 // An epilogue with its operands, from some place in the output on. Absent ones are null. Kernels
 // apply it in registers (epilogue-inl.h), or to rows.
 struct BoundEpilogue {
@@ -50,6 +41,9 @@ struct BoundEpilogue {
   }
   // What the form for registers leaves to do, on `runs` runs of `count` values, `stride` apart.
   void ActivateStored(float* values, int64_t count, int64_t runs = 1, int64_t stride = 0) const;
+  // The form for rows: every step, in place, on a dense matrix of complete sums.
+  void Apply(float* sums, int64_t rows, int64_t columns) const;
+  void Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns) const;
 
   const float* scale = nullptr;
   const float* bias = nullptr;
@@ -58,8 +52,9 @@ struct BoundEpilogue {
   float alpha = 0;
 };
 
-// activation(sum + bias + residual), for float32 only. The bias has a number for each column or
-// channel, and the residual has the layout of the output.
+// activation(sum * scale + bias + residual), for float32 only. The steps are taken in that order on
+// the complete sum, and each is rounded, as separate ops would be. The scale and the bias have a
+// number for each column or channel, and the residual has the layout of the output.
 struct Epilogue {
   bool bias = false;
   bool residual = false;
@@ -67,16 +62,14 @@ struct Epilogue {
   // The slope of kLeakyRelu.
   float alpha = 0;
 
-  Bounds bounds() const {
-    if (activation == Activation::kRelu) return {.low = 0};
-    if (activation == Activation::kRelu6) return {.low = 0, .high = 6};
-    return {.suffice = activation == Activation::kNone};
+  // `scale` may be null. The other two are read only if they are asked for.
+  BoundEpilogue Bind(const float* scale, const float* biases, const float* residuals) const {
+    return {scale, bias ? biases : nullptr, residual ? residuals : nullptr, activation, alpha};
   }
-  // The last step alone, in place, on `runs` runs of `count` values that start `stride` apart.
-  void Activate(float* values, int64_t count, int64_t runs = 1, int64_t stride = 0) const;
-  // Every step, in place, on a dense matrix.
   void Apply(ThreadPool& pool, float* sums, int64_t rows, int64_t columns, const float* biases,
-             const float* residuals) const;
+             const float* residuals) const {
+    Bind(nullptr, biases, residuals).Apply(pool, sums, rows, columns);
+  }
 };
 
 }  // namespace rillet::cpu

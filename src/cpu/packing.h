@@ -16,12 +16,8 @@ class Packing {
   virtual size_t bytes() const = 0;
   // Packings that return the same text pack the same weights to the same bytes.
   virtual std::string layout() const = 0;
-  // Whether it only moves numbers, so that Unpack() gives every bit back.
-  virtual bool lossless() const = 0;
-  // `scale` has a factor for each output channel, or is null. It must be null if lossless().
-  virtual void Pack(ThreadPool& pool, const float* weights, const float* scale,
-                    float* packed) const = 0;
-  // Gives the scaled weights back, to within rounding unless lossless().
+  virtual void Pack(ThreadPool& pool, const float* weights, float* packed) const = 0;
+  // Gives every bit back, so a packed form may be the only copy.
   virtual void Unpack(const float* packed, float* weights) const = 0;
 };
 

@@ -1,26 +1,26 @@
 // Every fast convolution, product and pooling against a slow and plain one.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <hwy/aligned_allocator.h>
 #include <hwy/targets.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <random>
+#include <set>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
-#include "cpu/conv/special_convolutions.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/conv/kernels.h"
+#include "cpu/gemm/panels.h"
+#include "cpu/gemm/products.h"
+#include "cpu/onednn/onednn.h"
+#include "cpu/pool/pooling.h"
+#include "tests/cpu/kernel_test.h"
 
 namespace rillet::cpu {
 namespace {
 
-using Floats = std::vector<float>;
-using Doubles = std::vector<double>;
 using Result = Convolution::Result;
 
 double Activate(const Epilogue& epilogue, double x) {
@@ -51,30 +51,8 @@ double Activate(const Epilogue& epilogue, double x) {
   return x;
 }
 
-WindowAxis SameAxis(int64_t input, int64_t taps, int64_t stride) {
-  const int64_t output = CeilDiv(input, stride);
-  return {input, output, taps, stride, 1, std::max(0L, (output - 1) * stride + taps - input) / 2};
-}
-
-Window SameWindow(int64_t size, int64_t taps, int64_t stride) {
-  return {1, {{{}, SameAxis(size, taps, stride), SameAxis(size, taps, stride)}}};
-}
-
-class ContractionTest : public testing::Test {
+class ContractionTest : public KernelTest {
  protected:
-  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
-
-  int64_t Between(int64_t low, int64_t high) {
-    return std::uniform_int_distribution(low, high)(random_);
-  }
-  bool Flag() { return Between(0, 1) == 1; }
-
-  Floats Numbers(int64_t count) {
-    Floats numbers(count);
-    for (float& x : numbers) x = static_cast<float>(random_() % 2001) / 1000 - 1;
-    return numbers;
-  }
-
   Epilogue AnyEpilogue() { return {Flag(), Flag(), static_cast<Activation>(Between(0, 10)), 0.3F}; }
 
   Window AnyWindow(bool for_pooling) {
@@ -93,31 +71,11 @@ class ContractionTest : public testing::Test {
     return window;
   }
 
-  void Run(const Contraction& contraction, Contraction::Operands operands) {
-    const auto scratch = hwy::AllocateAligned<char>(contraction.scratch_bytes() + 1);
-    const auto packed = hwy::AllocateAligned<char>(contraction.packed_bytes() + 1);
-    if (contraction.packed_bytes() > 0) {
-      contraction.Pack(pool_, operands.weights, packed.get(), scratch.get());
-      operands.weights = packed.get();
-    }
-    contraction.Run(pool_, operands, scratch.get());
-  }
-
-  Doubles PlainSums(const Convolution& c, const Floats& input, const Floats& weights,
-                    int64_t count) {
-    const Doubles wide_input(input.begin(), input.end());
-    const Doubles wide_weights(weights.begin(), weights.end());
-    Doubles sums(count);
-    Run(*MakeConvolution(pool_, DType::kFloat64, c),
-        {wide_input.data(), wide_weights.data(), sums.data()});
-    return sums;
-  }
-
   void ExpectSums(const Contraction& contraction, const Epilogue& epilogue, const Floats& input,
                   const Floats& weights, int64_t columns, const Doubles& sums) {
     const Floats bias = Numbers(columns), residual = Numbers(sums.size());
     Floats output(sums.size(), NAN);
-    const bool scales = contraction.packing() && contraction.packing()->lossless() && Flag();
+    const bool scales = epilogue.bias && Flag();
     const Floats scale = scales ? Numbers(columns) : Floats(columns, 1);
     Run(contraction, {input.data(), weights.data(), output.data(), bias.data(), residual.data(),
                       scales ? scale.data() : nullptr});
@@ -164,9 +122,6 @@ class ContractionTest : public testing::Test {
   std::string Method(const MatMul& product) {
     return MakeMatMul(pool_, DType::kFloat32, product)->implementation();
   }
-
-  std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
-  ThreadPool pool_{2};
 };
 
 TEST_F(ContractionTest, SmallProductsMatchLoopsOnEveryTarget) {
@@ -174,9 +129,17 @@ TEST_F(ContractionTest, SmallProductsMatchLoopsOnEveryTarget) {
     hwy::SetSupportedTargetsForTest(target);
     for (int round = 0; round < 150; ++round) {
       const MatMul product = AnyProduct(11, 20);
-      if (product.reuses_b || product.b.column == 1) ExpectProduct(*SmallMatMul(product), product);
+      if (const auto small = SmallMatMul(product)) ExpectProduct(*small, product);
     }
   }
+}
+
+TEST_F(ContractionTest, RepackedProductsMatchLoopsOnEveryTarget) {
+  OnEveryTarget(20, [&](int round) {
+    MatMul product = AnyProduct(round == 0 ? 700 : 40, round == 1 ? 900 : 50);
+    product.reuses_b = false;
+    ExpectProduct(*RepackingMatMul(pool_, product), product);
+  });
 }
 
 TEST_F(ContractionTest, ChosenProductsMatchLoops) {
@@ -186,7 +149,7 @@ TEST_F(ContractionTest, ChosenProductsMatchLoops) {
   }
 }
 
-// As Einsum asks for them: batch axes anywhere in memory, and too large for our own kernel.
+// As Einsum asks for them: batch axes anywhere in memory.
 TEST_F(ContractionTest, PermutedFloatProductsMatchDoubleOnes) {
   for (int round = 0; round < 40; ++round) {
     MatMul p = {.batch = {Between(1, 3), Between(1, 3)},
@@ -232,7 +195,7 @@ TEST_F(ContractionTest, FloatConvolutionsMatchDoubleOnes) {
         {images, filter, outputs}, {outputs, filter, images}, {images, outputs, filter}};
     const Floats input = Numbers(sizes[round % 3][0]), weights = Numbers(sizes[round % 3][1]);
     const Doubles sums = PlainSums(c, input, weights, sizes[round % 3][2]);
-    if (c.result == Result::kOutput) c.epilogue = AnyEpilogue();
+    if (c.result != Result::kFilterGradient) c.epilogue = AnyEpilogue();
     ExpectSums(*MakeConvolution(pool_, DType::kFloat32, c), c.epilogue, input, weights,
                c.result == Result::kInputGradient ? c.in_channels : c.out_channels, sums);
   }
@@ -274,7 +237,9 @@ TEST_F(ContractionTest, OurConvolutionsMatchDoubleOnesOnEveryTarget) {
     }
     for (int round = 0; round < 12; ++round) {
       MatMul product = MatMul::Dense(Between(1, 120), Between(1, 150),
-                                     Between(1, round < 3 ? 900 : 40), false, Flag());
+                                     Between(1, round < 3 ? 900 : 40), Flag(), Flag());
+      // The rows do not fit in cache.
+      if (round == 3) product = MatMul::Dense(50, 2 * VectorLanes() + 1, 4500);
       product.epilogue = AnyEpilogue();
       ExpectProduct(*PackedMatMul(pool_, product), product);
     }
@@ -346,37 +311,84 @@ TEST_F(ContractionTest, SmallGroupsMatchDoubleOnesOnEveryTarget) {
   }
 }
 
-TEST_F(ContractionTest, WinogradConfinesInfinitiesToTheirWindows) {
-  const Convolution c = {SameWindow(9, 3, 1), 16, 80};
-  Floats weights = Numbers(9L * 16 * 80);
-  std::ranges::replace(weights, 0.0F, 0.5F);
-  for (int pixel = 0; pixel < 81; ++pixel) {
-    Floats input = Numbers(81L * 16), expected(81L * 80), output(expected.size());
-    input[pixel * 16 + pixel % 16] = pixel % 3 == 0 ? NAN : INFINITY;
-    Run(*PackedConvolution(pool_, c), {input.data(), weights.data(), expected.data()});
-    for (const int tile : {2, 4}) {
-      Run(*WinogradConvolution(pool_, c, tile), {input.data(), weights.data(), output.data()});
-      ASSERT_THAT(output, testing::Pointwise(testing::NanSensitiveFloatNear(1e-4), expected));
+// Sums of eighths are exact in any order, so the epilogue's steps must give the same bits as ops.
+// A huge bias rounds each term that is added after it.
+TEST_F(ContractionTest, EveryKernelAppliesTheEpilogueInOrderToTheWholeSum) {
+  const auto eighths = [&](int64_t count) {
+    Floats numbers(count);
+    for (float& x : numbers) x = static_cast<float>(Between(-8, 8)) / 8;
+    return numbers;
+  };
+  const Convolution layers[] = {{SameWindow(13, 3, 1), 16, 17},
+                                {SameWindow(2, 1, 1), 1100, 70},
+                                {SameWindow(7, 3, 1), 80, 2},
+                                {SameWindow(9, 3, 1), 20, 20, 20},
+                                {SameWindow(9, 3, 1), 10, 20, 10},
+                                {SameWindow(9, 3, 1), 20, 20, 10},
+                                {SameWindow(9, 3, 2), 5, 20, 1, Result::kInputGradient},
+                                {SameWindow(3, 1, 1), 1100, 70}};
+  std::set<std::string_view> reached;
+  OnEveryTarget(std::size(layers), [&](int round) {
+    Convolution c = layers[round];
+    const bool forward = c.result == Result::kOutput;
+    const int64_t images = c.window.input_pixels() * c.in_channels;
+    const int64_t outputs = c.window.output_pixels() * c.out_channels;
+    const int64_t channels = forward ? c.out_channels : c.in_channels;
+    const Floats input = eighths(forward ? images : outputs);
+    const Floats weights = eighths(c.window.taps() * c.in_channels / c.groups * c.out_channels);
+    const Doubles sums = PlainSums(c, input, weights, forward ? outputs : images);
+    const Floats scale = Numbers(channels);
+    Floats bias = Numbers(channels), residual = Numbers(sums.size()), expected;
+    for (int64_t i = 0; i < channels; i += 2) bias[i] = 12582912;
+    for (size_t i = 0; i < sums.size(); ++i) {
+      residual[i] -= bias[i % channels];
+      const volatile float scaled = static_cast<float>(sums[i]) * scale[i % channels];
+      expected.push_back(std::clamp(scaled + bias[i % channels] + residual[i], 0.0F, 6.0F));
     }
-  }
+    c.epilogue = {true, true, Activation::kRelu6};
+    for (const ConvolutionKernel& kernel : ConvolutionKernels()) {
+      const auto made = kernel.make(pool_, c);
+      if (!made) continue;
+      reached.insert(kernel.name);
+      Floats output(sums.size(), NAN);
+      Run(*made, {input.data(), weights.data(), output.data(), bias.data(), residual.data(),
+                  scale.data()});
+      ASSERT_TRUE(output == expected) << kernel.name;
+      if (!made->packing()) continue;
+      Floats restored(weights.size());
+      made->packing()->Unpack(Packed(*made, weights.data()).get(), restored.data());
+      ASSERT_TRUE(restored == weights) << kernel.name;
+    }
+  });
+  EXPECT_EQ(reached.size(), ConvolutionKernels().size());
 }
 
-TEST_F(ContractionTest, ActivationsKeepNaN) {
-  for (int activation = 0; activation <= static_cast<int>(Activation::kGeluTanh); ++activation) {
-    const Convolution c = {SameWindow(8, 3, 1),
-                           16,
-                           16,
-                           1,
-                           Result::kOutput,
-                           {.activation = static_cast<Activation>(activation)}};
-    const Floats input(64 * 16, NAN), weights = Numbers(9 * 16 * 16);
-    for (const auto& method : {OneDnnConvolution(pool_, c), PackedConvolution(pool_, c),
-                               WinogradConvolution(pool_, c, 4)}) {
-      Floats output(input.size());
-      Run(*method, {input.data(), weights.data(), output.data()});
-      EXPECT_THAT(output, testing::Each(testing::IsNan())) << method->implementation();
+TEST_F(ContractionTest, ActivationsSaturateAndKeepWhatIsNotFinite) {
+  const Floats edges = {NAN, INFINITY, -INFINITY, 3e38F, -3e38F, 1e13F, -1e13F, 800, -800, 0};
+  OnEveryTarget(static_cast<int>(Activation::kGeluTanh) + 1, [&](int round) {
+    const Epilogue epilogue = {.activation = static_cast<Activation>(round), .alpha = 0.25F};
+    Floats inputs = edges;
+    if (epilogue.activation >= Activation::kHardSwish) inputs.insert(inputs.end(), {6, -7});
+    Floats values = inputs;
+    epilogue.Apply(pool_, values.data(), 1, std::ssize(values), nullptr, nullptr);
+    for (size_t i = 0; i < values.size(); ++i) {
+      // In float32, 1 + erf and 1 + tanh have reached 0 at -7.
+      const auto expected = static_cast<float>(inputs[i] == -7 ? 0 : Activate(epilogue, inputs[i]));
+      EXPECT_TRUE(std::isnan(expected) ? std::isnan(values[i]) : values[i] == expected)
+          << ActivationName(epilogue.activation) << " of " << inputs[i] << " is " << values[i];
     }
-  }
+  });
+}
+
+// ONEDNN_DEFAULT_FPMATH_MODE sets the same default.
+TEST_F(ContractionTest, OneDnnKeepsFullPrecisionWhateverItsDefault) {
+  dnnl::set_default_fpmath_mode(dnnl::fpmath_mode::bf16);
+  EXPECT_EQ(BeginPrimitive(pool_).get_fpmath_mode(), dnnl::fpmath_mode::strict);
+  const Convolution c = {SameWindow(8, 3, 1), 32, 32};
+  const Floats input = Numbers(64L * 32), weights = Numbers(9L * 32 * 32);
+  ExpectSums(*OneDnnConvolution(pool_, c), {}, input, weights, 32,
+             PlainSums(c, input, weights, 64L * 32));
+  dnnl::set_default_fpmath_mode(dnnl::fpmath_mode::strict);
 }
 
 TEST_F(ContractionTest, FloatPoolingsMatchDoubleOnesOnEveryTarget) {
@@ -429,13 +441,19 @@ TEST_F(ContractionTest, OrdinaryShapesGetFastKernels) {
               fast);
 }
 
-TEST_F(ContractionTest, SmallShapesAvoidOneDnn) {
-  for (MatMul product :
-       {MatMul::Dense(1, 64, 64), MatMul::Dense(1, 512, 128), MatMul::Dense(4, 1024, 256)}) {
+TEST_F(ContractionTest, AllSizesShareOneFormOfTheWeights) {
+  std::set<std::string> products, convolutions;
+  for (const int64_t size : {1, 2, 4, 5, 13, 64, 400}) {
+    MatMul product = MatMul::Dense(size, 384, 96);
     product.reuses_b = true;
-    EXPECT_EQ(Method(product), "small");
+    products.insert(MakeMatMul(pool_, DType::kFloat32, product)->packing()->layout());
+    for (const Convolution& c :
+         {Convolution{SameWindow(size, 1, 1), 32, 16}, Convolution{SameWindow(size, 3, 2), 3, 32},
+          Convolution{SameWindow(size, 5, 1), 24, 40}})
+      convolutions.insert(MakeConvolution(pool_, DType::kFloat32, c)->packing()->layout());
   }
-  EXPECT_EQ(Method({SameWindow(1, 1, 1), 1152, 48}), "small");
+  EXPECT_EQ(products.size(), 1);
+  EXPECT_EQ(convolutions.size(), 3);
 }
 
 }  // namespace

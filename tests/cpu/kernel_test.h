@@ -2,18 +2,31 @@
 #pragma once
 
 #include <gtest/gtest.h>
+#include <hwy/aligned_allocator.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <functional>
 #include <random>
 #include <vector>
 
+#include "base/shape_rules.h"
 #include "base/thread_pool.h"
+#include "cpu/conv/convolution.h"
 
 namespace rillet::cpu {
 
 using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
+
+inline WindowAxis SameAxis(int64_t input, int64_t taps, int64_t stride) {
+  const int64_t output = CeilDiv(input, stride);
+  return {input, output, taps, stride, 1, std::max(0L, (output - 1) * stride + taps - input) / 2};
+}
+
+inline Window SameWindow(int64_t size, int64_t taps, int64_t stride) {
+  return {1, {{{}, SameAxis(size, taps, stride), SameAxis(size, taps, stride)}}};
+}
 
 class KernelTest : public testing::Test {
  protected:
@@ -41,6 +54,31 @@ class KernelTest : public testing::Test {
     Floats numbers(count);
     for (float& x : numbers) x = static_cast<float>(random_() % 2001) / 1000 - 1;
     return numbers;
+  }
+
+  // Null if the contraction reads its weights as they are.
+  hwy::AlignedFreeUniquePtr<float[]> Packed(const Contraction& contraction, const void* weights) {
+    if (!contraction.packing()) return nullptr;
+    auto packed = hwy::AllocateAligned<float>(contraction.packing()->bytes() / sizeof(float));
+    contraction.packing()->Pack(pool_, static_cast<const float*>(weights), packed.get());
+    return packed;
+  }
+
+  void Run(const Contraction& contraction, Contraction::Operands operands) {
+    const auto scratch = hwy::AllocateAligned<char>(contraction.scratch_bytes() + 1);
+    const auto packed = Packed(contraction, operands.weights);
+    if (packed) operands.weights = packed.get();
+    contraction.Run(pool_, operands, scratch.get());
+  }
+
+  Doubles PlainSums(const Convolution& c, const Floats& input, const Floats& weights,
+                    int64_t count) {
+    const Doubles wide_input(input.begin(), input.end());
+    const Doubles wide_weights(weights.begin(), weights.end());
+    Doubles sums(count);
+    Run(*MakeConvolution(pool_, DType::kFloat64, c),
+        {wide_input.data(), wide_weights.data(), sums.data()});
+    return sums;
   }
 
   std::mt19937 random_{7};  // NOLINT(bugprone-random-generator-seed): runs must repeat.

@@ -23,7 +23,7 @@ struct Convolution {
   int64_t out_channels = 1;
   int64_t groups = 1;
   Result result = Result::kOutput;
-  // Only for kOutput, and for a kInputGradient that TransposedConvolution() covers.
+  // Not for kFilterGradient.
   Epilogue epilogue;
 };
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/share_work.h"
 
 namespace rillet::cpu {
@@ -29,17 +29,15 @@ bool IsLargeImage(int64_t pixels, int64_t channels) {
   return pixels * channels * 4 >= kMinImageBytes;
 }
 
-Gemm GemmOf(const Convolution& c) {
-  return {c.window.taps() * c.in_channels, c.out_channels, c.epilogue};
-}
+Gemm GemmOf(const Convolution& c) { return {c.window.taps() * c.in_channels, c.out_channels}; }
 
-Gemm::Block BlockOf(const Gemm& gemm, const Contraction::Operands& operands) {
+Gemm::Block BlockOf(const Gemm& gemm, const Contraction::Operands& operands,
+                    const Epilogue& epilogue) {
   return {.a_row = gemm.depth(),
           .packed = static_cast<const float*>(operands.weights),
           .c_row = gemm.columns(),
           .end_panel = gemm.panels(),
-          .scale = operands.scale,
-          .bias = operands.bias};
+          .epilogue = operands.Bind(epilogue)};
 }
 
 // The pixels of the next run, when `left` remain. Runs are of about one length.
@@ -134,7 +132,7 @@ void ConvolutionBlock::FillRing(const Contraction::Operands& operands, int64_t i
   const Window& window = stages_.before->window;
   const int64_t width = window.axes[2].output;
   const int64_t ring_pixels = ring_rows_ * width;
-  Gemm::Block block = BlockOf(*before_, operands);
+  Gemm::Block block = BlockOf(*before_, operands, stages_.before->epilogue);
   int64_t starts[kRunPixels];
   for (int64_t pixel = first * width; pixel < end * width; pixel += block.rows) {
     const int64_t place = pixel % ring_pixels;
@@ -180,13 +178,14 @@ void ConvolutionBlock::RunBand(const Operands& operands, int64_t item, const flo
   depthwise_.Run(part, first, count, ring_rows_);
   if (!after_) return;
 
-  Gemm::Block block = BlockOf(*after_, operands.after);
+  Gemm::Block block = BlockOf(*after_, operands.after, stages_.after->epilogue);
+  const BoundEpilogue epilogue = block.epilogue;
   for (int64_t pixel = 0; pixel < count * xs.output; pixel += block.rows) {
     const int64_t at = (first_pixel + pixel) * block.c_row;
     block.rows = NextRun(count * xs.output - pixel);
     block.a = filtered + pixel * channels;
     block.c = static_cast<float*>(operands.after.output) + at;
-    if (after_->epilogue().residual) block.residual = operands.after.residual + at;
+    block.epilogue = epilogue.At(at);
     after_->Multiply(block);
   }
 }

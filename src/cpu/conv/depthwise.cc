@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/share_work.h"
 
@@ -15,7 +15,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/elementwise/vector_math-inl.h"
+#include "cpu/epilogue-inl.h"
 
 #ifndef RILLET_DEPTHWISE_BAND
 #define RILLET_DEPTHWISE_BAND
@@ -33,9 +33,7 @@ struct DepthwiseBands::Band {
 
   WindowAxis xs;
   int64_t channels;
-  Bounds bounds;
-  const float* bias;
-  const float* residual;
+  BoundEpilogue epilogue;
   float* output;
   int64_t count;
   Row rows[kMaxRows];
@@ -48,29 +46,26 @@ HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using Band = DepthwiseBands::Band;
-using Floats = hn::ScalableTag<float>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
 // With its weights and one input, a strip's sums fit in 16 registers.
 constexpr int kStrip = 7;
 constexpr int64_t kChannelGroup = 64;
 
 // The addresses of evenly spaced columns, of which those in the padding are never used. Three share
 // one addition, and the compiler cannot park them all on the stack.
-template <class T>
 class Columns {
  public:
-  HWY_INLINE Columns(T* row, int64_t first, int64_t step)
-      : at_(reinterpret_cast<uintptr_t>(row) + first * sizeof(T)), step_(step * sizeof(T)) {}
+  HWY_INLINE Columns(const float* row, int64_t first, int64_t step)
+      : at_(reinterpret_cast<uintptr_t>(row) + first * sizeof(float)),
+        step_(step * sizeof(float)) {}
 
   // `x` counts up from 0.
-  HWY_INLINE T* Next(int x) {
+  HWY_INLINE const float* Next(int x) {
     if (x % 3 == 0) {
       if (x > 0) at_ += 3 * step_;
       asm("" : "+r"(at_), "+r"(step_));
     }
-    return reinterpret_cast<T*>(at_ + x % 3 * step_);
+    return reinterpret_cast<const float*>(at_ + x % 3 * step_);
   }
 
  private:
@@ -86,7 +81,7 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
   const int64_t channels = band.channels;
   const int64_t count = std::min<int64_t>(kStrip, band.xs.output - first);
   const int64_t left = (first * kStride - band.xs.before) * channels;
-  const auto low = hn::Set(d, band.bounds.low), high = hn::Set(d, band.bounds.high);
+  const BoundEpilogue epilogue = band.epilogue;
   const int64_t group = band.count > 1 ? kChannelGroup : channels;
 
   for (int64_t begin = 0; begin < channels; begin += group) {
@@ -96,9 +91,8 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
       for (int64_t next = begin; next < std::min(begin + group, channels); next += kLanes) {
         const int64_t channel = std::min(next, channels - kLanes);
         const int64_t at = (index * band.xs.output + first) * channels + channel;
-        hn::Vec<Floats> sums[kStrip];
-#pragma GCC unroll 8
-        for (auto& sum : sums) sum = hn::LoadU(d, band.bias + channel);
+        SumTile<kStrip, 1> sums;
+        sums.Clear();
         const float* weight = row.weights + channel;
         for (int y = 0; y < row.live; ++y) {
           hn::Vec<Floats> weights[kTaps];
@@ -115,24 +109,13 @@ HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside
 #pragma GCC unroll 8
             for (int i = 0; i < kStrip; ++i) {
               const int tap = x - i * kStride;
-              if (tap >= 0 && tap < kTaps) sums[i] = hn::MulAdd(input, weights[tap], sums[i]);
+              V& sum = sums.values[i][0];
+              if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights[tap], sum);
             }
           }
         }
-        const auto each = [&](auto columns, auto visit) HWY_ATTR {
-#pragma GCC unroll 8
-          for (int i = 0; i < kStrip; ++i) {
-            if (kWhole || i < count) visit(sums[i], columns.Next(i));
-          }
-        };
-        if (band.residual != nullptr) {
-          each(Columns(band.residual, at, channels), [&](auto& sum, const float* from) HWY_ATTR {
-            sum = hn::Add(sum, hn::LoadU(d, from));
-          });
-        }
-        each(Columns(band.output, at, channels), [&](auto sum, float* to) HWY_ATTR {
-          hn::StoreU(math::AtMost(math::AtLeast(sum, low), high), d, to);
-        });
+        sums.Finish<true>(epilogue, band.output,
+                          {at, channel, channels, kLanes, kWhole ? kStrip : count});
       }
     }
   }
@@ -237,9 +220,7 @@ void DepthwiseBands::Run(const Contraction::Operands& operands, int64_t first, i
   const int64_t channels = c_.out_channels;
   Band band = {.xs = xs,
                .channels = channels,
-               .bounds = c_.epilogue.bounds(),
-               .bias = c_.epilogue.bias ? operands.bias : zeros_.data(),
-               .residual = c_.epilogue.residual ? operands.residual : nullptr,
+               .epilogue = operands.Bind(c_.epilogue),
                .output = static_cast<float*>(operands.output),
                .count = count};
   for (int64_t index = 0; index < count; ++index) {
@@ -253,7 +234,7 @@ void DepthwiseBands::Run(const Contraction::Operands& operands, int64_t first, i
     }
   }
   kernel_(band);
-  if (!band.bounds.suffice) c_.epilogue.Activate(band.output, count * xs.output * channels);
+  band.epilogue.ActivateStored(band.output, count * xs.output * channels);
 }
 
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool, const Convolution& c) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "cpu/conv/convolution.h"
 
@@ -24,11 +23,10 @@ class DepthwiseBands {
   using Kernel = void (*)(const Band&);
 
   DepthwiseBands(const Convolution& convolution, Kernel kernel)
-      : c_(convolution), kernel_(kernel), zeros_(convolution.out_channels) {}
+      : c_(convolution), kernel_(kernel) {}
 
   Convolution c_;
   Kernel kernel_;
-  std::vector<float> zeros_;
 };
 
 }  // namespace rillet::cpu

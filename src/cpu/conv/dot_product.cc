@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/conv/patches.h"
-#include "cpu/gemm/gemm.h"
+#include "cpu/copy/strided_copy.h"
+#include "cpu/gemm/panels.h"
 #include "cpu/share_work.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -102,44 +103,46 @@ namespace {
 
 HWY_EXPORT(DotBlock);
 
+// Each output channel's filter in one stretch, with each piece padded to whole vectors.
+class FilterPacking final : public Packing {
+ public:
+  FilterPacking(int64_t channels, int64_t pieces, int64_t piece_depth)
+      : dims_{channels, pieces, piece_depth},
+        plain_{1, piece_depth * channels, channels},
+        packed_{pieces * RoundUp(piece_depth, VectorLanes()), RoundUp(piece_depth, VectorLanes()),
+                1} {}
+
+  size_t bytes() const override { return dims_[0] * packed_[0] * sizeof(float); }
+  std::string layout() const override {
+    return "dot_product" + dims_.ToString() + packed_.ToString();
+  }
+  void Pack(ThreadPool&, const float* weights, float* packed) const override {
+    std::fill_n(packed, dims_[0] * packed_[0], 0.0F);
+    StridedCopy(sizeof(float), dims_, plain_, packed_).Run(weights, packed);
+  }
+  void Unpack(const float* packed, float* weights) const override {
+    StridedCopy(sizeof(float), dims_, packed_, plain_).Run(packed, weights);
+  }
+
+ private:
+  // The last two are strides.
+  const Shape dims_, plain_, packed_;
+};
+
 class DotProduct final : public Contraction {
  public:
-  DotProduct(const ThreadPool& pool, const Convolution& c)
-      : c_(c),
-        patches_(c.window, c.in_channels),
-        pieces_(std::ssize(patches_.pieces())),
-        piece_depth_(c.window.taps() * c.in_channels / pieces_),
-        padded_depth_(RoundUp(piece_depth_, VectorLanes())),
+  DotProduct(const ThreadPool& pool, const Convolution& c, const Patches& patches,
+             int64_t piece_depth)
+      : Contraction(
+            std::make_shared<FilterPacking>(c.out_channels, patches.pieces().size(), piece_depth)),
+        c_(c),
+        patches_(patches),
+        piece_depth_(piece_depth),
         workers_(WorthwhileThreads(pool, static_cast<double>(c.window.output_pixels()) *
-                                             static_cast<double>(packed_bytes()))) {}
-
-  // Whether it takes fewer vector operations than a kernel with one for each number of the window.
-  bool pays() const {
-    constexpr int64_t kOperationsToSumLanes = 10;
-    return c_.out_channels * (pieces_ * padded_depth_ / VectorLanes() + kOperationsToSumLanes) <=
-           pieces_ * piece_depth_;
-  }
+                                             static_cast<double>(packing()->bytes()))) {}
 
   std::string implementation() const override { return "dot_product"; }
   size_t scratch_bytes() const override { return patches_.padded_floats() * sizeof(float); }
-  size_t packed_bytes() const override {
-    return c_.out_channels * pieces_ * padded_depth_ * sizeof(float);
-  }
-  std::string packed_layout() const override {
-    return "dot_product" + Shape{pieces_, piece_depth_, padded_depth_}.ToString();
-  }
-
-  void Pack(ThreadPool&, const void* weights, void* packed, void*) const override {
-    auto* to = static_cast<float*>(packed);
-    for (int64_t channel = 0; channel < c_.out_channels; ++channel) {
-      for (int64_t piece = 0; piece < pieces_; ++piece) {
-        const float* from =
-            static_cast<const float*>(weights) + piece * piece_depth_ * c_.out_channels + channel;
-        for (int64_t i = 0; i < padded_depth_; ++i)
-          *to++ = i < piece_depth_ ? from[i * c_.out_channels] : 0;
-      }
-    }
-  }
 
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
     const float* input =
@@ -155,20 +158,14 @@ class DotProduct final : public Contraction {
       HWY_DYNAMIC_DISPATCH(DotBlock)({input, starts, count, patches_.pieces(), piece_depth_,
                                       static_cast<const float*>(operands.weights), channels,
                                       output});
-      for (int64_t at = 0; c_.epilogue.bias && at < count * channels; at += channels) {
-        for (int64_t channel = 0; channel < channels; ++channel)
-          output[at + channel] += operands.bias[channel];
-      }
-      for (int64_t at = 0; c_.epilogue.residual && at < count * channels; ++at)
-        output[at] += operands.residual[first * channels + at];
-      c_.epilogue.Activate(output, count * channels);
+      operands.Bind(c_.epilogue).At(first * channels).Apply(output, count, channels);
     });
   }
 
  private:
   const Convolution c_;
   const Patches patches_;
-  const int64_t pieces_, piece_depth_, padded_depth_;
+  const int64_t piece_depth_;
   const int workers_;
 };
 
@@ -178,8 +175,13 @@ std::unique_ptr<Contraction> DotProductConvolution(const ThreadPool& pool, const
   if (!IsPlanarInference(c) || c.groups != 1 || 2 * c.out_channels > VectorLanes() ||
       !Patches::Suit(c.window))
     return nullptr;
-  auto kernel = std::make_unique<DotProduct>(pool, c);
-  return kernel->pays() ? std::move(kernel) : nullptr;
+  const Patches patches(c.window, c.in_channels);
+  const int64_t terms = c.window.taps() * c.in_channels, pieces = std::ssize(patches.pieces());
+  // It must take fewer vector operations than a kernel with one for each term.
+  constexpr int64_t kOperationsToSumLanes = 10;
+  const int64_t vectors = pieces * CeilDiv(terms / pieces, VectorLanes());
+  if (c.out_channels * (vectors + kOperationsToSumLanes) > terms) return nullptr;
+  return std::make_unique<DotProduct>(pool, c, patches, terms / pieces);
 }
 
 }  // namespace rillet::cpu

@@ -4,9 +4,8 @@
 #include <vector>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/conv/patches.h"
-#include "cpu/conv/special_convolutions.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/share_work.h"
 
@@ -104,8 +103,7 @@ class Grouped final : public Contraction {
       float* output = static_cast<float*>(operands.output) + at;
       HWY_DYNAMIC_DISPATCH(ConvolveGroups)(c_, taps_, input + start,
                                            static_cast<const float*>(operands.weights), output);
-      c_.epilogue.Apply(pool, output, width, c_.out_channels, operands.bias,
-                        c_.epilogue.residual ? operands.residual + at : nullptr);
+      operands.Bind(c_.epilogue).At(at).Apply(output, width, c_.out_channels);
     });
   }
 

@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
-#include "cpu/conv/special_convolutions.h"
+#include "cpu/conv/kernels.h"
 
 namespace rillet::cpu {
 namespace {

@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/conv/patches.h"
-#include "cpu/conv/special_convolutions.h"
 #include "cpu/gemm/panels.h"
 #include "cpu/share_work.h"
 
@@ -15,7 +14,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/elementwise/vector_math-inl.h"
+#include "cpu/epilogue-inl.h"
 
 #ifndef RILLET_SLIM_RUN
 #define RILLET_SLIM_RUN
@@ -31,11 +30,7 @@ struct SmallDepthRun {
   std::span<const int64_t> pieces;
   int64_t piece_depth, channels;
   const float* weights;
-  // These three may be null.
-  const float* scale;
-  const float* bias;
-  const float* residual;
-  Bounds bounds;
+  BoundEpilogue epilogue;
   float* output;
 };
 
@@ -47,15 +42,11 @@ HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
-
 // Adds kTerms neighbouring terms to each pixel's sums. They share one address, so that several
 // multiplications need only one other instruction.
 template <int kTerms, int kPixels, int kVectors>
 HWY_INLINE void AddTerms(const float* from, int64_t step, const float*& weights,
-                         hn::Vec<Floats> (&sums)[kPixels][kVectors]) {
+                         SumTile<kPixels, kVectors>& sums) {
   const Floats d;
   hn::Vec<Floats> rows[kTerms * kVectors];
 #pragma GCC unroll 6
@@ -66,7 +57,7 @@ HWY_INLINE void AddTerms(const float* from, int64_t step, const float*& weights,
     asm("" : "+r"(from));
 #pragma GCC unroll 6
     for (int i = 0; i < kTerms * kVectors; ++i) {
-      auto& sum = sums[p][i % kVectors];
+      auto& sum = sums.values[p][i % kVectors];
       sum = hn::MulAdd(hn::Set(d, from[i / kVectors]), rows[i], sum);
     }
   }
@@ -77,15 +68,13 @@ void ConvolveTiles(const SmallDepthRun& run) {
   // The sums must fit in 32 registers, or in 16.
   constexpr int kPixels = kLanes >= 16 ? kTilePixels : kTilePixels / kVectors;
   constexpr int kTerms = kLanes >= 16 || kVectors == 1 ? 3 : 1;
-  const Floats d;
   const int64_t step = run.step;
   const int64_t channels = run.channels;
   // The last tile overlaps the one before it.
   for (int64_t next = 0; next < run.pixels; next += kPixels) {
     const int64_t first = std::min(next, run.pixels - kPixels);
-    hn::Vec<Floats> sums[kPixels][kVectors];
-#pragma GCC unroll 24
-    for (int i = 0; i < kPixels * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
+    SumTile<kPixels, kVectors> sums;
+    sums.Clear();
     const float* weights = run.weights;
     for (const int64_t piece : run.pieces) {
       const float* from = run.input + first * step + piece;
@@ -93,28 +82,11 @@ void ConvolveTiles(const SmallDepthRun& run) {
       for (; end - from >= kTerms; from += kTerms) AddTerms<kTerms>(from, step, weights, sums);
       for (; from != end; ++from) AddTerms<1>(from, step, weights, sums);
     }
-    const auto low = hn::Set(d, run.bounds.low), high = hn::Set(d, run.bounds.high);
-    const float* const residual = run.residual;
-    float* const output = run.output;
-#pragma GCC unroll 2
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t live = std::min(channels - v * kLanes, kLanes);
-      const auto load = [&](const float* values, int64_t at, float absent) HWY_ATTR {
-        return values != nullptr ? hn::LoadN(d, values + at, live) : hn::Set(d, absent);
-      };
-      const auto scale = load(run.scale, v * kLanes, 1), bias = load(run.bias, v * kLanes, 0);
-      int64_t at = first * channels + v * kLanes;
-#pragma GCC unroll 12
-      for (int p = 0; p < kPixels; ++p, at += channels) {
-        auto sum = hn::MulAdd(sums[p][v], scale, bias);
-        if (residual != nullptr) sum = hn::Add(sum, load(residual, at, 0));
-        sum = math::AtMost(math::AtLeast(sum, low), high);
-        if (live == kLanes) {
-          hn::StoreU(sum, d, output + at);
-        } else {
-          hn::StoreN(sum, d, output + at, live);
-        }
-      }
+    const int64_t live = channels - (kVectors - 1) * kLanes;
+    if (live == kLanes) {
+      sums.template Finish<true>(run.epilogue, run.output, {first * channels, 0, channels});
+    } else {
+      sums.template Finish<false>(run.epilogue, run.output, {first * channels, 0, channels, live});
     }
   }
 }
@@ -155,7 +127,6 @@ class SmallDepth final : public Contraction {
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
     const float* input =
         patches_.Pad(pool, static_cast<const float*>(operands.input), static_cast<float*>(scratch));
-    const Epilogue& epilogue = c_.epilogue;
     const int64_t channels = c_.out_channels;
     const int64_t depth = c_.window.taps() * c_.in_channels / std::ssize(patches_.pieces());
     ShareWork(pool, workers_, c_.window.output_pixels() / width_ * runs_, [&](int64_t item, int) {
@@ -163,21 +134,17 @@ class SmallDepth final : public Contraction {
       const int64_t first = item / runs_ * width_ + x;
       int64_t start = 0;
       patches_.Locate(first, 1, &start);
-      const SmallDepthRun run = {
-          .input = input + start,
-          .pixels = item % runs_ + 1 < runs_ ? kRunPixels : width_ - x,
-          .step = c_.window.axes[2].stride * c_.in_channels,
-          .pieces = patches_.pieces(),
-          .piece_depth = depth,
-          .channels = channels,
-          .weights = static_cast<const float*>(operands.weights),
-          .scale = operands.scale,
-          .bias = epilogue.bias ? operands.bias : nullptr,
-          .residual = epilogue.residual ? operands.residual + first * channels : nullptr,
-          .bounds = epilogue.bounds(),
-          .output = static_cast<float*>(operands.output) + first * channels};
+      const SmallDepthRun run = {.input = input + start,
+                                 .pixels = item % runs_ + 1 < runs_ ? kRunPixels : width_ - x,
+                                 .step = c_.window.axes[2].stride * c_.in_channels,
+                                 .pieces = patches_.pieces(),
+                                 .piece_depth = depth,
+                                 .channels = channels,
+                                 .weights = static_cast<const float*>(operands.weights),
+                                 .epilogue = operands.Bind(c_.epilogue).At(first * channels),
+                                 .output = static_cast<float*>(operands.output) + first * channels};
       HWY_DYNAMIC_DISPATCH(ConvolveRun)(run);
-      if (!run.bounds.suffice) epilogue.Activate(run.output, run.pixels * channels);
+      run.epilogue.ActivateStored(run.output, run.pixels * channels);
     });
   }
 

@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
-#include "cpu/conv/special_convolutions.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/elementwise/vector_math.h"
 #include "cpu/gemm/gemm.h"
 #include "cpu/share_work.h"
@@ -39,18 +38,11 @@ class Transposed final : public Contraction {
 
   std::string implementation() const override { return "transposed"; }
   size_t scratch_bytes() const override {
-    return MultiplyDims(AddDims(MultiplyDims(kept_ + band_, row_shares_), 2 * result_row_),
-                        sizeof(float));
+    return MultiplyDims(MultiplyDims(kept_ + band_, row_shares_), sizeof(float));
   }
 
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
     auto* shares = static_cast<float*>(scratch);
-    float* scales = shares + (kept_ + band_) * row_shares_;
-    float* biases = scales + result_row_;
-    for (int64_t at = 0; at < result_row_; at += channels_) {
-      if (operands.scale != nullptr) std::copy_n(operands.scale, channels_, scales + at);
-      if (epilogue_.bias) std::copy_n(operands.bias, channels_, biases + at);
-    }
     for (int64_t first = 0; first < source_rows_; first += band_) {
       const int64_t end = std::min(first + band_, source_rows_);
       if (first > 0) std::copy_n(shares + band_ * row_shares_, kept_ * row_shares_, shares);
@@ -60,10 +52,7 @@ class Transposed final : public Contraction {
         const int64_t at = (done + index) * result_row_;
         float* row = static_cast<float*>(operands.output) + at;
         Collect(done + index, shares, first - kept_, row);
-        if (operands.scale != nullptr) multiply_(row, scales, row, result_row_);
-        if (epilogue_.bias) add_(row, biases, row, result_row_);
-        if (epilogue_.residual) add_(row, operands.residual + at, row, result_row_);
-        epilogue_.Activate(row, result_row_);
+        operands.Bind(epilogue_).At(at).Apply(row, xs_.input, channels_);
       });
     }
   }
@@ -130,7 +119,6 @@ class Transposed final : public Contraction {
   const int64_t kept_, band_;
   const int workers_;
   const BinaryKernel add_ = GetBinaryKernel(BinaryOp::kAdd, cpu::Operands::kVectorVector);
-  const BinaryKernel multiply_ = GetBinaryKernel(BinaryOp::kMul, cpu::Operands::kVectorVector);
 };
 
 }  // namespace

@@ -1,12 +1,16 @@
 // 3x3 convolutions with stride 1 by Winograd's minimal filtering. A tile of n x n outputs takes
 // (n + 2)^2 multiplications for each pair of channels, in place of 9 n^2.
-#include <hwy/aligned_allocator.h>
-
+//
+// Its rounding errors are in proportion to the largest numbers of a whole tile, so they would swamp
+// an output whose own window is far smaller, or whose filter ignores those numbers. Such outputs
+// are found as they are made, and summed directly.
 #include <algorithm>
+#include <bit>
+#include <new>
 #include <vector>
 
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/conv/kernels.h"
 #include "cpu/conv/patches.h"
 #include "cpu/conv/winograd_weights.h"
 #include "cpu/gemm/gemm.h"
@@ -17,16 +21,39 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/elementwise/vector_math-inl.h"
+#include "cpu/epilogue-inl.h"
+
+#ifndef RILLET_WINOGRAD_TILE
+#define RILLET_WINOGRAD_TILE
+namespace rillet::cpu {
+namespace {
+
+struct WinogradTile {
+  // The square of the input, row by row. Pixels outside the image point to zeros.
+  const float* pixels[kMaxPoints];
+  // Their largest magnitude.
+  float greatest;
+  // Where its outputs start, and how many lie in the image.
+  int64_t offset;
+  int rows, columns;
+};
+
+// What all the tiles of a run share.
+struct WinogradRun {
+  const WinogradLayout& layout;
+  const float* weights;
+  BoundEpilogue epilogue;
+  float* output;
+  int64_t output_row;
+};
+
+}  // namespace
+}  // namespace rillet::cpu
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using V = hn::Vec<Floats>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
 HWY_INLINE V AddTimes(V sum, float factor, V x) {
   return hn::MulAdd(hn::Set(Floats(), factor), x, sum);
@@ -75,87 +102,177 @@ HWY_INLINE void Collect(V (&x)[kTile + 2]) {
   }
 }
 
-// Applies `transform` down the columns and then along the rows, one vector of channels at a time.
-// The last vector overlaps the one before it, so there must be at least one vector's worth.
+// Applies `transform` down the columns and then along the rows, for one vector of channels. Returns
+// the largest magnitudes that it loaded, in which a NaN may be missed.
 template <int kIn, int kOut, class Load, class Transform, class Store>
-HWY_INLINE void TransformTile(int64_t channels, Load load, Transform transform, Store store) {
+HWY_INLINE V TransformTile(Load load, Transform transform, Store store) {
+  V half[kOut][kIn], greatest = hn::Zero(Floats());
+  Unrolled<kIn>([&](int x) RILLET_INLINED {
+    V column[kIn], most = hn::Zero(Floats());
+    Unrolled<kIn>([&](int y) RILLET_INLINED {
+      column[y] = load(y * kIn + x);
+      most = math::MaxMagnitude(column[y], most);
+    });
+    greatest = hn::Max(greatest, most);
+    transform(column);
+    Unrolled<kOut>([&](int y) RILLET_INLINED { half[y][x] = column[y]; });
+  });
+  Unrolled<kOut>([&](int y) RILLET_INLINED {
+    transform(half[y]);
+    Unrolled<kOut>([&](int x) RILLET_INLINED { store(half[y][x], y * kOut + x); });
+  });
+  return greatest;
+}
+
+template <int kTile>
+void SpreadPixels(WinogradTile& tile, int64_t channels, float* points, int64_t stride) {
+  const Floats d;
+  V greatest = hn::Zero(d);
   for (int64_t next = 0; next < channels; next += kLanes) {
+    // The last vector overlaps the one before it.
     const int64_t channel = std::min(next, channels - kLanes);
-    V half[kOut][kIn];
-#pragma GCC unroll 6
-    for (int x = 0; x < kIn; ++x) {
-      V column[kIn];
-#pragma GCC unroll 6
-      for (int y = 0; y < kIn; ++y) column[y] = load(y * kIn + x, channel);
-      transform(column);
-#pragma GCC unroll 6
-      for (int y = 0; y < kOut; ++y) half[y][x] = column[y];
+    const V most = TransformTile<kTile + 2, kTile + 2>(
+        [&](int pixel) RILLET_INLINED { return hn::LoadU(d, tile.pixels[pixel] + channel); },
+        Spread<kTile>,
+        [&](V value, int point)
+            RILLET_INLINED { hn::StoreU(value, d, points + point * stride + channel); });
+    greatest = hn::Max(greatest, most);
+  }
+  tile.greatest = hn::ReduceMax(d, greatest);
+}
+
+// A channel's errors are a few ulp of its `level` in the tile: the largest of its points. These
+// limits are fractions of that. An output is in doubt if it is tiny, or if it is small and so are
+// most of the channels beside it, which chance seldom brings about.
+constexpr float kTiny = 1.0F / 256, kSmall = 1.0F / 64;
+// It still stands if the magnitudes of its own terms add up to this, so that they only cancelled.
+constexpr float kOwnTerms = 1.0F / 32;
+// The points may have cancelled too, so the level is at least this much of the tile's largest input
+// times the filter's norm.
+constexpr float kLeastLevel = 1.0F / 3;
+
+// The terms of one vector of outputs.
+class DirectSum {
+ public:
+  DirectSum(const WinogradRun& run, const float* const* window, int64_t channel)
+      : window_(window),
+        side_(run.layout.tile + 2),
+        depth_(run.layout.point.depth()),
+        stride_(run.layout.taps.stored_columns(channel / run.layout.taps.panel_columns())),
+        weights_(run.weights + run.layout.taps.Position(0, channel)) {}
+
+  // Whether the middle row of the window alone has terms whose magnitudes add up to `least`.
+  bool Reaches(V least) const {
+    constexpr int64_t kBetweenChecks = 16;
+    V total = hn::Zero(Floats());
+    for (const int tap : {4, 3, 5}) {
+      for (int64_t first = 0; first < depth_; first += kBetweenChecks) {
+        total = hn::Add(total, Sum(tap, first, std::min(first + kBetweenChecks, depth_),
+                                   [](V input, V weight, V sum) RILLET_INLINED {
+                                     return hn::Add(sum, hn::Abs(hn::Mul(input, weight)));
+                                   }));
+        if (hn::AllTrue(Floats(), hn::Ge(total, least))) return true;
+      }
     }
-#pragma GCC unroll 6
-    for (int y = 0; y < kOut; ++y) {
-      transform(half[y]);
-#pragma GCC unroll 6
-      for (int x = 0; x < kOut; ++x) store(half[y][x], y * kOut + x, channel);
+    return false;
+  }
+
+  V Total() const {
+    V total = hn::Zero(Floats());
+    for (int tap = 0; tap < 9; ++tap) {
+      total = hn::Add(total, Sum(tap, 0, depth_, [](V input, V weight, V sum) RILLET_INLINED {
+                        return hn::MulAdd(input, weight, sum);
+                      }));
+    }
+    return total;
+  }
+
+ private:
+  template <class AddTerm>
+  HWY_INLINE V Sum(int tap, int64_t first, int64_t end, AddTerm add_term) const {
+    const Floats d;
+    const float* const inputs = window_[tap / 3 * side_ + tap % 3];
+    const float* weights = weights_ + (tap * depth_ + first) * stride_;
+    V sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    const auto add = [&](int set) RILLET_INLINED {
+      sums[set] = add_term(hn::Set(d, inputs[first++]), hn::Load(d, weights), sums[set]);
+      weights += stride_;
+    };
+    while (first + 4 <= end) Unrolled<4>(add);
+    while (first < end) add(0);
+    return hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
+  }
+
+  const float* const* window_;
+  const int64_t side_, depth_, stride_;
+  const float* weights_;
+};
+
+// These comparisons hold for NaN.
+HWY_INLINE auto IsBelow(V value, V level, float fraction) {
+  return hn::Not(hn::Ge(hn::Abs(value), hn::Mul(level, hn::Set(Floats(), fraction))));
+}
+
+HWY_INLINE bool IsMostlySmall(V sums, V level) {
+  return 2 * hn::CountTrue(Floats(), IsBelow(sums, level, kSmall)) > kLanes;
+}
+
+// Replaces a vector of outputs that is in doubt by direct sums, unless its own terms are large.
+HWY_NOINLINE void Settle(const DirectSum& direct, V level, V& sums) {
+  const auto doubted = IsBelow(sums, level, IsMostlySmall(sums, level) ? kSmall : kTiny);
+  // Adding zero times the sum makes the limit of a sum that is not finite NaN.
+  const V least = AddTimes(hn::Mul(level, hn::Set(Floats(), kOwnTerms)), 0, sums);
+  if (!direct.Reaches(hn::IfThenElseZero(doubted, least))) sums = direct.Total();
+}
+
+// The rows of `points` are padded to whole vectors.
+template <int kTile>
+void CollectPixels(const WinogradRun& run, const WinogradTile& tile, const float* points,
+                   int64_t stride) {
+  const Floats d;
+  const int64_t channels = run.layout.point.columns();
+  uint32_t inside = 0;
+  for (int y = 0; y < tile.rows; ++y) inside |= ((1U << tile.columns) - 1) << (y * kTile);
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    V sums[kTile * kTile];
+    V level = TransformTile<kTile + 2, kTile>(
+        [&](int point) RILLET_INLINED { return hn::Load(d, points + point * stride + channel); },
+        Collect<kTile>, [&](V value, int pixel) RILLET_INLINED { sums[pixel] = value; });
+    level = hn::Max(level, hn::Mul(hn::Set(d, tile.greatest * kLeastLevel),
+                                   hn::Load(d, run.weights + run.layout.norms + channel)));
+    // A level at which the transform may overflow becomes NaN.
+    level = AddTimes(level, 0, hn::Mul(level, hn::Set(d, 1024)));
+    uint32_t doubted = 0;
+    Unrolled<kTile * kTile>([&](int pixel) RILLET_INLINED {
+      const bool tiny = !hn::AllFalse(d, IsBelow(sums[pixel], level, kTiny));
+      doubted |= (uint32_t{tiny} | uint32_t{IsMostlySmall(sums[pixel], level)}) << pixel;
+    });
+    for (doubted &= inside; doubted != 0; doubted &= doubted - 1) {
+      const int pixel = std::countr_zero(doubted);
+      Settle({run, tile.pixels + pixel / kTile * (kTile + 2) + pixel % kTile, channel}, level,
+             sums[pixel]);
+    }
+    for (int y = 0; y < tile.rows; ++y) {
+      SumTile<kTile, 1> row;
+      row.ForEach([&](V& sum, int x, int) RILLET_INLINED { sum = sums[y * kTile + x]; });
+      const typename SumTile<kTile, 1>::Place place = {tile.offset + y * run.output_row + channel,
+                                                       channel, channels, channels - channel,
+                                                       tile.columns};
+      place.live >= kLanes ? row.template Finish<true>(run.epilogue, run.output, place)
+                           : row.template Finish<false>(run.epilogue, run.output, place);
     }
   }
+  run.epilogue.ActivateStored(run.output + tile.offset, tile.columns * channels, tile.rows,
+                              run.output_row);
 }
 
-// Returns whether all the pixels are finite. Each of them reaches one of the corner points.
-template <int kTile>
-bool SpreadPixels(const float* const* pixels, int64_t channels, float* points, int64_t stride) {
-  constexpr int kSide = kTile + 2;
-  const Floats d;
-  V nan_if_not_finite = hn::Zero(d);
-  TransformTile<kSide, kSide>(
-      channels,
-      [&](int pixel, int64_t channel) HWY_ATTR { return hn::LoadU(d, pixels[pixel] + channel); },
-      Spread<kTile>,
-      [&](V value, int point, int64_t channel) HWY_ATTR {
-        hn::StoreU(value, d, points + point * stride + channel);
-        if (point / kSide % (kSide - 1) == 0 && point % kSide % (kSide - 1) == 0)
-          nan_if_not_finite = AddTimes(nan_if_not_finite, 0, value);
-      });
-  return hn::AllFalse(d, hn::IsNaN(nan_if_not_finite));
+void SpreadTile(int size, WinogradTile& tile, int64_t channels, float* points, int64_t stride) {
+  (size == 2 ? SpreadPixels<2> : SpreadPixels<4>)(tile, channels, points, stride);
 }
 
-// Pixels outside the image have a negative offset.
-template <int kTile>
-void CollectPixels(const float* points, int64_t stride, int64_t channels, const int64_t* offsets,
-                   const Epilogue& epilogue, const Contraction::Operands& operands) {
-  const Floats d;
-  const V low = hn::Set(d, epilogue.bounds().low);
-  const V high = hn::Set(d, epilogue.bounds().high);
-  const float* bias = epilogue.bias ? operands.bias : nullptr;
-  const float* residual = epilogue.residual ? operands.residual : nullptr;
-  auto* output = static_cast<float*>(operands.output);
-  TransformTile<kTile + 2, kTile>(
-      channels,
-      [&](int point, int64_t channel)
-          HWY_ATTR { return hn::LoadU(d, points + point * stride + channel); },
-      Collect<kTile>,
-      [&](V value, int pixel, int64_t channel) HWY_ATTR {
-        if (offsets[pixel] < 0) return;
-        if (bias != nullptr) value = hn::Add(value, hn::LoadU(d, bias + channel));
-        if (residual != nullptr)
-          value = hn::Add(value, hn::LoadU(d, residual + offsets[pixel] + channel));
-        hn::StoreU(math::AtMost(math::AtLeast(value, low), high), d,
-                   output + offsets[pixel] + channel);
-      });
-  for (int pixel = 0; !epilogue.bounds().suffice && pixel < kTile * kTile; ++pixel) {
-    if (offsets[pixel] >= 0) epilogue.Activate(output + offsets[pixel], channels);
-  }
-}
-
-bool SpreadTile(int tile, const float* const* pixels, int64_t channels, float* points,
-                int64_t stride) {
-  return (tile == 2 ? SpreadPixels<2> : SpreadPixels<4>)(pixels, channels, points, stride);
-}
-
-void CollectTile(int tile, const float* points, int64_t stride, int64_t channels,
-                 const int64_t* offsets, const Epilogue& epilogue,
-                 const Contraction::Operands& operands) {
-  (tile == 2 ? CollectPixels<2> : CollectPixels<4>)(points, stride, channels, offsets, epilogue,
-                                                    operands);
+void CollectTile(const WinogradRun& run, const WinogradTile& tile, const float* points,
+                 int64_t stride) {
+  (run.layout.tile == 2 ? CollectPixels<2> : CollectPixels<4>)(run, tile, points, stride);
 }
 
 }  // namespace
@@ -171,15 +288,17 @@ HWY_EXPORT(CollectTile);
 
 class Winograd final : public Contraction {
  public:
-  Winograd(const ThreadPool& pool, const Convolution& c, int tile)
-      : Contraction(WinogradPacking({c.in_channels, c.out_channels}, tile)),
+  Winograd(const ThreadPool& pool, const Convolution& c, const WinogradLayout& layout)
+      : Contraction(WinogradPacking(layout)),
         c_(c),
-        tile_(tile),
-        points_((tile + 2) * (tile + 2)),
-        across_(CeilDiv(c.window.axes[2].output, tile)),
-        down_(CeilDiv(c.window.axes[1].output, tile)),
+        layout_(layout),
+        direct_(PackedConvolution(pool, c)),
+        tile_(layout.tile),
+        points_((tile_ + 2) * (tile_ + 2)),
+        across_(CeilDiv(c.window.axes[2].output, tile_)),
+        down_(CeilDiv(c.window.axes[1].output, tile_)),
         tiles_(c.window.batch * down_ * across_),
-        gemm_(c.in_channels, c.out_channels),
+        gemm_(c.in_channels, RoundUp(c.out_channels, VectorLanes())),
         zeros_(c.in_channels),
         workers_(WorthwhileThreads(pool, static_cast<double>(tiles_ * points_) *
                                              static_cast<double>(gemm_.packed_floats()))) {
@@ -194,96 +313,77 @@ class Winograd final : public Contraction {
     block_workers_ = blocks >= 4 * workers_ ? workers_ : 1;
     // The extra line keeps the points of one tile out of each other's cache sets.
     in_stride_ = (CeilDiv(block_tiles_ * c.in_channels, 16) | 1) * 16;
-    out_stride_ = (CeilDiv(block_tiles_ * c.out_channels, 16) | 1) * 16;
+    out_stride_ = (CeilDiv(block_tiles_ * gemm_.columns(), 16) | 1) * 16;
   }
 
   std::string implementation() const override { return tile_ == 2 ? "winograd2" : "winograd4"; }
-  size_t scratch_bytes() const override { return block_workers_ * block_floats() * sizeof(float); }
+  size_t scratch_bytes() const override {
+    return std::max(block_workers_ * block_floats() * sizeof(float), direct_->scratch_bytes());
+  }
 
   // Threads take whole blocks if there are enough, and else share each stage of every block.
   void Run(ThreadPool& pool, const Operands& operands, void* scratch) const override {
+    const WinogradRun run = {layout_, static_cast<const float*>(operands.weights),
+                             operands.Bind(c_.epilogue), static_cast<float*>(operands.output),
+                             c_.window.axes[2].output * c_.out_channels};
+    if (run.weights[layout_.exact] != 0) return direct_->Run(pool, operands, scratch);
     const int stage_workers = workers_ / block_workers_;
-    std::atomic<bool> finite = true;
     ShareWork(pool, block_workers_, CeilDiv(tiles_, block_tiles_), [&](int64_t block, int worker) {
       const int64_t first = block * block_tiles_;
       const int64_t count = std::min(block_tiles_, tiles_ - first);
       float* spread = static_cast<float*>(scratch) + worker * block_floats();
       float* sums = spread + points_ * in_stride_;
+      auto* tiles = new (sums + points_ * out_stride_) WinogradTile[count];
       ShareWork(pool, stage_workers, count, [&](int64_t i, int) {
-        if (!Spread(first + i, operands, spread + i * c_.in_channels)) finite = false;
+        Locate(first + i, static_cast<const float*>(operands.input), tiles[i]);
+        HWY_DYNAMIC_DISPATCH(SpreadTile)(tile_, tiles[i], c_.in_channels,
+                                         spread + i * c_.in_channels, in_stride_);
       });
       ShareWork(pool, stage_workers, points_, [&](int64_t point, int) {
-        gemm_.Multiply(
-            {.a = spread + point * in_stride_,
-             .a_row = c_.in_channels,
-             .packed = static_cast<const float*>(operands.weights) + point * PointFloats(gemm_),
-             .c = sums + point * out_stride_,
-             .c_row = c_.out_channels,
-             .rows = count,
-             .end_panel = gemm_.panels(),
-             .cold = true});
+        const float* const matrices = run.weights + layout_.points;
+        gemm_.Multiply({.a = spread + point * in_stride_,
+                        .a_row = c_.in_channels,
+                        .packed = matrices + point * layout_.point_floats,
+                        .c = sums + point * out_stride_,
+                        .c_row = gemm_.columns(),
+                        .rows = count,
+                        .end_panel = gemm_.panels(),
+                        .cold = true,
+                        .next = matrices + (point + 1) % points_ * layout_.point_floats});
       });
-      ShareWork(pool, stage_workers, count,
-                [&](int64_t i, int) { Collect(first + i, sums + i * c_.out_channels, operands); });
+      ShareWork(pool, stage_workers, count, [&](int64_t i, int) {
+        HWY_DYNAMIC_DISPATCH(CollectTile)(run, tiles[i], sums + i * gemm_.columns(), out_stride_);
+      });
     });
-    if (!finite) RunDirectly(pool, operands);
   }
 
  private:
-  int64_t block_floats() const { return points_ * (in_stride_ + out_stride_); }
-
-  // An infinity or NaN would spoil its whole tile, and not just the windows that hold it.
-  void RunDirectly(ThreadPool& pool, Operands operands) const {
-    const std::unique_ptr<Contraction> direct = PackedConvolution(pool, c_);
-    const auto packed = hwy::AllocateAligned<std::byte>(direct->packed_bytes());
-    const auto scratch = hwy::AllocateAligned<std::byte>(direct->scratch_bytes() + 1);
-    if (!packed || !scratch) throw std::bad_alloc();
-    std::vector<float> taps(9 * c_.in_channels * c_.out_channels);
-    packing()->Unpack(static_cast<const float*>(operands.weights), taps.data());
-    direct->Pack(pool, taps.data(), packed.get(), scratch.get());
-    operands.weights = packed.get();
-    direct->Run(pool, operands, scratch.get());
+  int64_t block_floats() const {
+    return points_ * (in_stride_ + out_stride_) +
+           RoundUp(block_tiles_ * int64_t{sizeof(WinogradTile) / sizeof(float)}, 16);
   }
 
-  // Calls visit(place, pixel) for a square of the input or the output; the pixel is -1 outside it.
-  template <class Visit>
-  void ForEachPixel(int64_t index, bool of_input, Visit visit) const {
+  void Locate(int64_t index, const float* input, WinogradTile& tile) const {
     const WindowAxis& ys = c_.window.axes[1];
     const WindowAxis& xs = c_.window.axes[2];
-    const int side = of_input ? tile_ + 2 : tile_;
-    const int64_t height = of_input ? ys.input : ys.output;
-    const int64_t width = of_input ? xs.input : xs.output;
     const int64_t image = index / (down_ * across_);
-    const int64_t top = index / across_ % down_ * tile_ - (of_input ? ys.before : 0);
-    const int64_t left = index % across_ * tile_ - (of_input ? xs.before : 0);
-    int place = 0;
-    for (int64_t y = top; y < top + side; ++y) {
-      for (int64_t x = left; x < left + side; ++x) {
-        visit(place++,
-              y >= 0 && y < height && x >= 0 && x < width ? (image * height + y) * width + x : -1);
+    const int64_t top = index / across_ % down_ * tile_, left = index % across_ * tile_;
+    tile.offset = ((image * ys.output + top) * xs.output + left) * c_.out_channels;
+    tile.rows = std::min<int64_t>(tile_, ys.output - top);
+    tile.columns = std::min<int64_t>(tile_, xs.output - left);
+    const float** pixel = tile.pixels;
+    for (int64_t y = top - ys.before; y < top - ys.before + tile_ + 2; ++y) {
+      for (int64_t x = left - xs.before; x < left - xs.before + tile_ + 2; ++x) {
+        *pixel++ = y >= 0 && y < ys.input && x >= 0 && x < xs.input
+                       ? input + ((image * ys.input + y) * xs.input + x) * c_.in_channels
+                       : zeros_.data();
       }
     }
   }
 
-  bool Spread(int64_t index, const Operands& operands, float* points) const {
-    const float* pixels[kMaxPoints];
-    ForEachPixel(index, /*of_input=*/true, [&](int place, int64_t pixel) {
-      pixels[place] = pixel < 0
-                          ? zeros_.data()
-                          : static_cast<const float*>(operands.input) + pixel * c_.in_channels;
-    });
-    return HWY_DYNAMIC_DISPATCH(SpreadTile)(tile_, pixels, c_.in_channels, points, in_stride_);
-  }
-
-  void Collect(int64_t index, const float* points, const Operands& operands) const {
-    int64_t offsets[kMaxPoints];
-    ForEachPixel(index, /*of_input=*/false,
-                 [&](int place, int64_t pixel) { offsets[place] = pixel * c_.out_channels; });
-    HWY_DYNAMIC_DISPATCH(CollectTile)(tile_, points, out_stride_, c_.out_channels, offsets,
-                                      c_.epilogue, operands);
-  }
-
   const Convolution c_;
+  const WinogradLayout layout_;
+  const std::unique_ptr<Contraction> direct_;
   const int tile_;
   const int points_;
   const int64_t across_, down_, tiles_;
@@ -308,7 +408,7 @@ std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool, const C
       !Patches::Suit(c.window)) {
     return nullptr;
   }
-  return std::make_unique<Winograd>(pool, c, tile);
+  return std::make_unique<Winograd>(pool, c, WinogradLayout(c.in_channels, c.out_channels, tile));
 }
 
 }  // namespace rillet::cpu

@@ -16,9 +16,11 @@ namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Packs one input channel: along the filter's rows first, and then down its columns. `factors`
-// has three numbers for each of the `side` points of an axis.
-void MixTaps(const Panels& panels, int64_t row, int side, const float* factors,
-             const float* weights, const float* scale, float* packed) {
+// has three numbers for each of the points of an axis.
+void MixTaps(const WinogradLayout& layout, int64_t row, const float* factors, const float* weights,
+             float* packed) {
+  const Panels& panels = layout.point;
+  const int side = layout.tile + 2;
   const hn::ScalableTag<float> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
   const auto mix = [&](int point, const auto* three) HWY_ATTR {
@@ -27,20 +29,47 @@ void MixTaps(const Panels& panels, int64_t row, int side, const float* factors,
                       hn::MulAdd(hn::Set(d, f[1]), three[1], hn::Mul(hn::Set(d, f[2]), three[2])));
   };
   const int64_t columns = panels.columns();
-  const int64_t point_floats = PointFloats(panels);
+  const int64_t point_floats = layout.point_floats;
   for (int64_t column = 0; column < columns; column += lanes) {
     const size_t live = std::min(lanes, columns - column);
-    const auto times = scale != nullptr ? hn::LoadN(d, scale + column, live) : hn::Set(d, 1);
     hn::Vec<decltype(d)> taps[9];
     for (int tap = 0; tap < 9; ++tap) {
       const float* from = weights + (tap * panels.depth() + row) * columns + column;
-      taps[tap] = hn::Mul(hn::LoadN(d, from, live), times);
+      taps[tap] = hn::LoadN(d, from, live);
     }
-    float* to = packed + panels.Position(row, column);
+    float* to = packed + layout.points + panels.Position(row, column);
     for (int x = 0; x < side; ++x) {
       const hn::Vec<decltype(d)> rows[] = {mix(x, taps), mix(x, taps + 3), mix(x, taps + 6)};
       for (int y = 0; y < side; ++y) hn::Store(mix(y, rows), d, to + (y * side + x) * point_floats);
     }
+  }
+}
+
+// Writes the norms, and whether some output channel's sums may be exact: if its weights are short
+// binary fractions, or if it has no more than two. It reads the packed taps.
+void SurveyTaps(const WinogradLayout& layout, float* packed) {
+  const hn::ScalableTag<float> d;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  const Panels& taps = layout.taps;
+  const auto zero = hn::Zero(d), unit = hn::Set(d, 0x1p12F);
+  std::fill(packed + layout.norms, packed + layout.points, 0.0F);
+  for (int64_t column = 0; column < taps.columns(); column += lanes) {
+    const int64_t stride = taps.stored_columns(column / taps.panel_columns());
+    const float* from = packed + taps.Position(0, column);
+    auto squares = zero, used = zero, fractions = zero;
+    for (int64_t row = 0; row < taps.depth(); ++row, from += stride) {
+      const auto weight = hn::Load(d, from), units = hn::Mul(weight, unit);
+      squares = hn::MulAdd(weight, weight, squares);
+      used = hn::Add(used, hn::IfThenElseZero(hn::Ne(weight, zero), hn::Set(d, 1)));
+      fractions = hn::Add(fractions, hn::Abs(hn::Sub(units, hn::Round(units))));
+    }
+    const auto norm = hn::Sqrt(squares);
+    hn::Store(norm, d, packed + layout.norms + column);
+    // Training leaves some channels with next to nothing.
+    const auto alive = hn::Ge(hn::Mul(norm, unit), hn::Set(d, 1));
+    if (!hn::AllFalse(d,
+                      hn::And(alive, hn::Or(hn::Eq(fractions, zero), hn::Le(used, hn::Set(d, 2))))))
+      packed[layout.exact] = 1;
   }
 }
 
@@ -53,6 +82,7 @@ namespace rillet::cpu {
 namespace {
 
 HWY_EXPORT(MixTaps);
+HWY_EXPORT(SurveyTaps);
 
 // What each of three taps contributes to one point, along one axis.
 std::array<double, 3> TapFactors(int tile, int point) {
@@ -69,61 +99,47 @@ std::array<double, 3> TapFactors(int tile, int point) {
 
 class PointPacking final : public Packing {
  public:
-  PointPacking(const Panels& panels, int tile) : panels_(panels), tile_(tile), side_(tile + 2) {}
+  explicit PointPacking(const WinogradLayout& layout)
+      : layout_(layout),
+        side_(layout.tile + 2),
+        taps_(PanelPacking(layout.taps, layout.taps.columns(), 1)) {}
 
-  size_t bytes() const override { return PointFloats(panels_) * side_ * side_ * sizeof(float); }
-  std::string layout() const override {
-    return "winograd" + std::to_string(tile_) + panels_.layout();
+  size_t bytes() const override {
+    return (layout_.points + layout_.point_floats * side_ * side_) * sizeof(float);
   }
-  bool lossless() const override { return false; }
+  std::string layout() const override {
+    return "winograd" + std::to_string(layout_.tile) + layout_.point.layout();
+  }
 
-  void Pack(ThreadPool& pool, const float* weights, const float* scale,
-            float* packed) const override {
+  void Pack(ThreadPool& pool, const float* weights, float* packed) const override {
+    taps_->Pack(pool, weights, packed);
+    HWY_DYNAMIC_DISPATCH(SurveyTaps)(layout_, packed);
     std::vector<float> factors;
     for (int point = 0; point < side_; ++point) {
-      for (const double factor : TapFactors(tile_, point))
+      for (const double factor : TapFactors(layout_.tile, point))
         factors.push_back(static_cast<float>(factor));
     }
-    const double cycles = 2.0 * side_ * side_ * static_cast<double>(panels_.columns());
-    pool.ParallelFor(panels_.depth(), cycles, [&](int64_t begin, int64_t end) {
+    const double cycles = 2.0 * side_ * side_ * static_cast<double>(layout_.point.columns());
+    pool.ParallelFor(layout_.point.depth(), cycles, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row)
-        HWY_DYNAMIC_DISPATCH(MixTaps)(panels_, row, side_, factors.data(), weights, scale, packed);
+        HWY_DYNAMIC_DISPATCH(MixTaps)(layout_, row, factors.data(), weights, packed);
     });
   }
 
   void Unpack(const float* packed, float* weights) const override {
-    // Each tap along one axis, as a sum over the points.
-    double from_points[3][6] = {};
-    from_points[0][0] = 1 / TapFactors(tile_, 0)[0];
-    from_points[1][1] = 0.5 / TapFactors(tile_, 1)[1];
-    from_points[1][2] = 0.5 / TapFactors(tile_, 2)[1];
-    from_points[2][side_ - 1] = 1;
-    const int64_t columns = panels_.columns();
-    const int64_t pairs = panels_.depth() * columns;
-    std::fill_n(weights, 9 * pairs, 0.0F);
-    for (int tap = 0; tap < 9; ++tap) {
-      for (int point = 0; point < side_ * side_; ++point) {
-        const auto factor = static_cast<float>(from_points[tap / 3][point / side_] *
-                                               from_points[tap % 3][point % side_]);
-        const float* matrix = packed + point * PointFloats(panels_);
-        for (int64_t pair = 0; factor != 0 && pair < pairs; ++pair) {
-          weights[tap * pairs + pair] +=
-              factor * matrix[panels_.Position(pair / columns, pair % columns)];
-        }
-      }
-    }
+    taps_->Unpack(packed, weights);
   }
 
  private:
-  const Panels panels_;
-  const int tile_;
+  const WinogradLayout layout_;
   const int side_;
+  const std::shared_ptr<const Packing> taps_;
 };
 
 }  // namespace
 
-std::shared_ptr<const Packing> WinogradPacking(const Panels& panels, int tile) {
-  return std::make_shared<PointPacking>(panels, tile);
+std::shared_ptr<const Packing> WinogradPacking(const WinogradLayout& layout) {
+  return std::make_shared<PointPacking>(layout);
 }
 
 }  // namespace rillet::cpu

@@ -13,10 +13,28 @@ inline constexpr float kNear = 0.625F;
 inline constexpr float kFar = 1.5F;
 inline constexpr int kMaxPoints = 36;
 
-// Each point has a matrix of panels, and they lie this far apart.
-inline int64_t PointFloats(const Panels& panels) { return RoundUp(panels.packed_floats(), 16); }
+// Where the parts of a packed filter start, in floats. It begins with the taps themselves, as
+// PackedConvolution reads them, for the outputs that Winograd's method would round too coarsely.
+struct WinogradLayout {
+  WinogradLayout(int64_t in_channels, int64_t out_channels, int tile)
+      : tile(tile),
+        taps(9 * in_channels, out_channels),
+        point(in_channels, out_channels),
+        norms(RoundUp(taps.packed_floats(), 16)),
+        exact(norms + RoundUp(out_channels, 16)),
+        points(exact + 16),
+        point_floats(RoundUp(point.packed_floats(), 16)) {}
 
-// `panels` is [in_channels, out_channels], and `tile` is 2 or 4.
-std::shared_ptr<const Packing> WinogradPacking(const Panels& panels, int tile);
+  int tile;
+  Panels taps, point;
+  // The Euclidean norm of each output channel's weights.
+  int64_t norms;
+  // 1 if direct sums may well be exact, as when a filter of ones counts; else 0.
+  int64_t exact;
+  // A matrix of panels for each point, `point_floats` apart.
+  int64_t points, point_floats;
+};
+
+std::shared_ptr<const Packing> WinogradPacking(const WinogradLayout& layout);
 
 }  // namespace rillet::cpu

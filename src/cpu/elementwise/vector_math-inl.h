@@ -61,6 +61,16 @@ HWY_INLINE V Clamp(D d, V x, float low, float high) {
   return AtMost(AtLeast(x, hn::Set(d, low)), hn::Set(d, high));
 }
 
+// The larger of |x| and `greatest`, which is not negative. A NaN in x may be missed.
+template <class V>
+HWY_INLINE V MaxMagnitude(V x, V greatest) {
+#if HWY_TARGET <= HWY_AVX3
+  return V{_mm512_range_ps(x.raw, greatest.raw, 0b1011)};
+#else
+  return hn::Max(hn::Abs(x), greatest);
+#endif
+}
+
 // NaN if either is.
 template <class V>
 HWY_INLINE V Maximum(V a, V b) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/shape_rules.h"
+#include "cpu/caches.h"
 #include "cpu/instruction_set.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -12,23 +13,19 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "cpu/elementwise/vector_math-inl.h"
+#include "cpu/epilogue-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-constexpr int64_t kLanes = hn::MaxLanes(Floats());
 // A tile's sums, its weights and one input must fit in 32 registers, or in 16.
 constexpr int kMaxVectors = kLanes >= 16 ? 4 : kLanes >= 8 ? 3 : 2;
 constexpr int kMaxRows = 8;
 constexpr int MostRows(int64_t vectors) {
   return std::min<int>(kMaxRows, (kLanes >= 16 ? 24 : 12) / vectors);
 }
-// The weights of one pass over the rows, in bytes. They are read again for every tile.
-constexpr int64_t kSlabBytes = 96 << 10;
+constexpr int kUnrolled = 4;
 
 // Tiles that multiply by one slab of a panel. A kernel moves it on past those that it has done.
 struct Tiles {
@@ -41,29 +38,21 @@ struct Tiles {
   const float* b;
   float* c;
   int64_t c_row;
+  // Of the next tile's first sum.
+  int64_t offset, column;
   // Lanes of the last vector that are real columns.
   int64_t live;
-  // Null, or false, unless they apply to this slab.
-  const float* scale;
-  const float* bias;
-  const float* residual;
   bool has_partial_sums;
-  bool has_low, has_high;
-  float low, high;
-  // What to fetch into the second-level cache, and how far that moves in two steps.
+  // Empty before the last slab.
+  BoundEpilogue epilogue;
+  // What to fetch into the second-level cache: so many addresses, this far apart, for each
+  // kUnrolled steps.
   const char* ahead;
-  int64_t ahead_step;
+  int64_t fetches, ahead_step;
 };
 
 // Makes the compiler read the tiles' fields again, and not park them in vector registers.
 HWY_INLINE void ForgetRegisters() { asm volatile("" ::: "memory"); }
-
-// Makes it step from row to row, and not work out every address in advance.
-template <class T>
-HWY_INLINE void Advance(T*& pointer, int64_t by) {
-  pointer += by;
-  asm("" : "+r"(pointer));
-}
 
 // How many of a tile's rows have their inputs read by the multiplications themselves. That takes
 // fewer instructions, which is what counts on a core that another thread shares, but more loads.
@@ -90,53 +79,35 @@ HWY_INLINE void AddProduct(const float& input, hn::Vec<Floats> weights, hn::Vec<
 }
 
 template <int kRows, int kVectors>
-struct Sums {
-  template <class Visit>
-  HWY_INLINE void ForEachRow(Visit visit) {
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) visit(values[r], r);
-  }
-  template <class Visit>
-  static HWY_INLINE void ForEachVector(Visit visit) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) visit(v);
-  }
-
-  hn::Vec<Floats> values[kRows][kVectors];
-};
-
-#define RILLET_INLINED __attribute__((always_inline)) HWY_ATTR
-
-template <int kRows, int kVectors>
-HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
+HWY_INLINE void Accumulate(Tiles& t, SumTile<kRows, kVectors>& sums) {
   const Floats d;
   const float* a[kRows];
   if (t.row_starts != nullptr) {
-    sums.ForEachRow([&](auto&, int r) RILLET_INLINED { a[r] = t.a + t.row_starts[r]; });
+    Unrolled<kRows>([&](int r) RILLET_INLINED { a[r] = t.a + t.row_starts[r]; });
     t.row_starts += kRows;
   } else {
-    sums.ForEachRow([&](auto&, int r) RILLET_INLINED { a[r] = r == 0 ? t.a : a[r - 1] + t.a_row; });
+    Unrolled<kRows>([&](int r) RILLET_INLINED { a[r] = r == 0 ? t.a : a[r - 1] + t.a_row; });
     t.a = a[kRows - 1] + t.a_row;
   }
   constexpr int kDirect = DirectRows(kRows, kVectors);
-  constexpr int kUnrolled = 4;
   const float* b = t.b;
   const char* ahead = t.ahead;
   // Direct rows keep their pointers at this step, since an index would split their instructions.
   int64_t step = 0;
   const auto advance = [&](int64_t by) RILLET_INLINED {
-    sums.ForEachRow([&](auto&, int r) RILLET_INLINED {
+    Unrolled<kRows>([&](int r) RILLET_INLINED {
       if (r < kDirect) Advance(a[r], by);
     });
     return by;
   };
   const auto add = [&](int i) RILLET_INLINED {
-    hn::Vec<Floats> weights[kVectors];
-    sums.ForEachVector([&](int v) RILLET_INLINED { weights[v] = hn::Load(d, b + v * kLanes); });
+    V weights[kVectors];
+    Unrolled<kVectors>([&](int v) RILLET_INLINED { weights[v] = hn::Load(d, b + v * kLanes); });
     b += kVectors * kLanes;
-    sums.ForEachRow([&](auto& row, int r) RILLET_INLINED {
+    Unrolled<kRows>([&](int r) RILLET_INLINED {
       const auto add_row = [&](const auto& input) RILLET_INLINED {
-        sums.ForEachVector([&](int v) RILLET_INLINED { AddProduct(input, weights[v], row[v]); });
+        Unrolled<kVectors>(
+            [&](int v) RILLET_INLINED { AddProduct(input, weights[v], sums.values[r][v]); });
       };
       r < kDirect ? add_row(a[r][i]) : add_row(hn::Set(d, a[r][step + i]));
     });
@@ -145,11 +116,9 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
     step += advance(*piece - step);
     for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end;
          step += advance(kUnrolled)) {
-#pragma GCC unroll 4
-      for (int i = 0; i < kUnrolled; ++i) {
-        if (i % 2 == 0) __builtin_prefetch(ahead += t.ahead_step, 0, 2);
-        add(i);
-      }
+      for (int64_t left = t.fetches; left > 0; --left, ahead += t.ahead_step)
+        __builtin_prefetch(ahead, 0, 2);
+      Unrolled<kUnrolled>(add);
     }
 #pragma GCC unroll 1
     for (const int64_t end = step + (t.piece_depth & (kUnrolled - 1)); step != end;
@@ -161,83 +130,34 @@ HWY_INLINE void Accumulate(Tiles& t, Sums<kRows, kVectors>& sums) {
 
 // kWhole says that the last vector is full.
 template <bool kWhole, int kRows, int kVectors>
-HWY_INLINE void Finish(const Tiles& t, Sums<kRows, kVectors>& sums) {
-  const Floats d;
-  const size_t live = t.live;
-  const auto load = [&](const float* row, int v) RILLET_INLINED {
-    return kWhole || v + 1 < kVectors ? hn::LoadU(d, row + v * kLanes)
-                                      : hn::LoadN(d, row + v * kLanes, live);
-  };
-  const auto each = [&](auto change) RILLET_INLINED {
-    sums.ForEachRow([&](auto& row, int) RILLET_INLINED {
-      sums.ForEachVector([&](int v) RILLET_INLINED { row[v] = change(row[v]); });
-    });
-  };
-  const int64_t c_row = t.c_row;
-  const auto add = [&](const float* from) RILLET_INLINED {
-    sums.ForEachRow([&](auto& row, int) RILLET_INLINED {
-      sums.ForEachVector([&](int v) RILLET_INLINED { row[v] = hn::Add(row[v], load(from, v)); });
-      Advance(from, c_row);
-    });
-  };
-  if (t.scale != nullptr || t.bias != nullptr) {
-    sums.ForEachVector([&](int v) RILLET_INLINED {
-      const auto scale = t.scale != nullptr ? load(t.scale, v) : hn::Set(d, 1);
-      const auto bias = t.bias != nullptr ? load(t.bias, v) : hn::Zero(d);
-      sums.ForEachRow([&](auto& row, int)
-                          RILLET_INLINED { row[v] = hn::MulAdd(row[v], scale, bias); });
-    });
-  }
-  if (t.has_partial_sums) add(t.c);
-  if (t.residual != nullptr) add(t.residual);
-  if (t.has_low)
-    each([low = hn::Set(d, t.low)](auto x) RILLET_INLINED { return math::AtLeast(x, low); });
-  if (t.has_high)
-    each([high = hn::Set(d, t.high)](auto x) RILLET_INLINED { return math::AtMost(x, high); });
-  float* c = t.c;
-  sums.ForEachRow([&](auto& row, int) RILLET_INLINED {
-    sums.ForEachVector([&](int v) RILLET_INLINED {
-      if (kWhole || v + 1 < kVectors) {
-        hn::StoreU(row[v], d, c + v * kLanes);
-      } else {
-        hn::StoreN(row[v], d, c + v * kLanes, live);
-      }
-    });
-    Advance(c, c_row);
-  });
+HWY_INLINE void Store(const Tiles& t, SumTile<kRows, kVectors>& sums) {
+  const typename SumTile<kRows, kVectors>::Place place = {t.offset, t.column, t.c_row, t.live};
+  if (t.has_partial_sums) sums.template Add<kWhole>(t.c, place);
+  sums.template Finish<kWhole>(t.epilogue, t.c, place);
 }
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(Tiles& t, int64_t count) {
   for (; count > 0; --count) {
-    Sums<kRows, kVectors> sums;
     // These arrive while the sums are made.
     const auto fetch = [&](const float* from) RILLET_INLINED {
-      sums.ForEachRow([&](auto&, int) RILLET_INLINED {
-        sums.ForEachVector([&](int v) RILLET_INLINED { __builtin_prefetch(from + v * kLanes); });
+      Unrolled<kRows>([&](int) RILLET_INLINED {
+        Unrolled<kVectors>([&](int v) RILLET_INLINED { __builtin_prefetch(from + v * kLanes); });
         Advance(from, t.c_row);
       });
     };
-    fetch(t.c);
-    if (t.residual != nullptr) fetch(t.residual);
-    sums.ForEachRow([&](auto& row, int) RILLET_INLINED {
-      sums.ForEachVector([&](int v) RILLET_INLINED { row[v] = hn::Zero(Floats()); });
-    });
+    fetch(t.c + t.offset);
+    if (t.epilogue.residual != nullptr) fetch(t.epilogue.residual + t.offset);
+    SumTile<kRows, kVectors> sums;
+    sums.Clear();
     ForgetRegisters();
     Accumulate(t, sums);
     ForgetRegisters();
-    if (t.live == kLanes) {
-      Finish<true>(t, sums);
-    } else {
-      Finish<false>(t, sums);
-    }
+    t.live == kLanes ? Store<true>(t, sums) : Store<false>(t, sums);
     ForgetRegisters();
-    t.c += kRows * t.c_row;
-    if (t.residual != nullptr) t.residual += kRows * t.c_row;
+    t.offset += kRows * t.c_row;
   }
 }
-
-#undef RILLET_INLINED
 
 template <int... kIndex>
 constexpr auto TileKernels(std::integer_sequence<int, kIndex...>) {
@@ -278,68 +198,107 @@ std::span<TileRun> DivideRows(const Gemm::Block& block, int64_t most_rows, TileR
   return {runs, count};
 }
 
-void MultiplyBlock(const Gemm& gemm, const Gemm::Block& block) {
-  const Epilogue& epilogue = gemm.epilogue();
-  const Bounds bounds = epilogue.bounds();
-  const bool whole = block.pieces.empty();
-  const int64_t piece_depth = whole ? 1 : gemm.depth() / std::ssize(block.pieces);
-  const int64_t slabs = CeilDiv(gemm.depth() * gemm.panel_columns() * 4, kSlabBytes);
-  const int64_t slab =
-      slabs == 1 ? gemm.depth() : RoundUp(CeilDiv(gemm.depth(), slabs), piece_depth);
-  TileRun room[Gemm::kMaxRangedRows / MostRows(kMaxVectors)];
-  const std::span<TileRun> runs = DivideRows(block, MostRows(gemm.panel_columns() / kLanes), room);
+// One call of Gemm::Multiply(). Each slab, which is part of a panel's depth, is multiplied by all
+// the rows while the next is fetched.
+class BlockProduct {
+ public:
+  BlockProduct(const Gemm& gemm, const Gemm::Block& block)
+      : gemm_(gemm),
+        block_(block),
+        piece_depth_(block.pieces.empty() ? 1 : gemm.depth() / std::ssize(block.pieces)),
+        runs_(DivideRows(block, MostRows(gemm.panel_columns() / kLanes), room_)) {}
 
-  for (int64_t panel = block.first_panel; panel < block.end_panel; ++panel) {
-    const int64_t column = panel * gemm.panel_columns();
-    const int64_t width = gemm.stored_columns(panel);
-    const int64_t columns = std::min(width, gemm.columns() - column);
-    for (int64_t step = 0; step < gemm.depth(); step += slab) {
-      const int64_t depth = std::min(slab, gemm.depth() - step);
-      const bool last = step + depth == gemm.depth();
-      const float* const b = block.packed + column * gemm.depth() + step * width;
-      // Rows that are not in pieces have one in each slab.
-      const int64_t first_piece = whole ? 0 : step / piece_depth;
-      const int64_t end_piece = whole ? 1 : first_piece + depth / piece_depth;
-      const auto clip = [&](int64_t piece) { return std::clamp(piece, first_piece, end_piece); };
-      Tiles t = {.a = block.a,
-                 .a_row = block.a_row,
-                 .row_starts = block.row_starts,
-                 .piece_depth = whole ? depth : piece_depth,
-                 .c = block.c + column,
-                 .c_row = block.c_row,
-                 .live = columns - (width - kLanes),
-                 .scale = block.scale != nullptr ? block.scale + column : nullptr,
-                 .bias = step == 0 && epilogue.bias ? block.bias + column : nullptr,
-                 .residual = last && epilogue.residual ? block.residual + column : nullptr,
-                 .has_partial_sums = step > 0,
-                 .has_low = last && bounds.low != Bounds().low,
-                 .has_high = last && bounds.high != Bounds().high,
-                 .low = bounds.low,
-                 .high = bounds.high,
-                 .ahead = reinterpret_cast<const char*>(b)};
-      if (block.cold) {
-        // The tiles share the fetching of the next slab, which lies right after this one.
-        int64_t steps = 1;
-        for (const TileRun& run : runs)
-          steps += run.tiles * (clip(run.live.end) - clip(run.live.first)) * t.piece_depth;
-        t.ahead += depth * width * 4;
-        t.ahead_step = std::min<int64_t>(CeilDiv(depth * width * 8, steps), 128);
-      } else if (block.row_starts == nullptr && panel == block.first_panel && slabs == 1) {
-        // Each tile fetches the rows of the next.
-        t.ahead = reinterpret_cast<const char*>(block.a + runs[0].rows * block.a_row);
-        t.ahead_step = block.a_row == depth ? runs[0].rows * 8 : 0;
-      }
-      for (const TileRun& run : runs) {
-        const int64_t* const pieces = whole ? &step : block.pieces.data();
-        t.pieces = pieces + clip(run.live.first);
-        t.pieces_end = pieces + clip(run.live.end);
-        t.b = b + (clip(run.live.first) - first_piece) * t.piece_depth * width;
-        kKernels[(run.rows - 1) * kMaxVectors + width / kLanes - 1](t, run.tiles);
+  void Run() const {
+    const int64_t depth = gemm_.depth(), slab = SlabDepth();
+    // So much of the rows' depth as stays in the second-level cache meets every panel in turn.
+    const int64_t fitting = Caches::OfThisProcessor().second / 10;
+    const int64_t pass = block_.row_starts != nullptr || block_.rows * depth <= fitting
+                             ? depth
+                             : std::max<int64_t>(fitting / block_.rows / slab, 1) * slab;
+    for (int64_t first = 0; first < depth; first += pass) {
+      const int64_t end = std::min(first + pass, depth);
+      for (int64_t panel = block_.first_panel; panel < block_.end_panel; ++panel) {
+        const float* const after = panel + 1 < block_.end_panel ? Weights(panel + 1, first)
+                                   : end < depth                ? Weights(block_.first_panel, end)
+                                                                : block_.next;
+        for (int64_t step = first; step < end; step += slab) {
+          MultiplySlab(panel, step, std::min(slab, end - step),
+                       step + slab < end ? Weights(panel, step + slab) : after);
+        }
       }
     }
-    if (!bounds.suffice) epilogue.Activate(block.c + column, columns, block.rows, block.c_row);
   }
-}
+
+ private:
+  int64_t SlabDepth() const {
+    const int64_t bytes = 96 << 10;
+    const int64_t all = gemm_.depth() * gemm_.panel_columns() * 4;
+    if (all <= bytes) return gemm_.depth();
+    return RoundUp(CeilDiv(gemm_.depth(), CeilDiv(all, bytes)),
+                   block_.pieces.empty() ? 16 : piece_depth_);
+  }
+
+  const float* Weights(int64_t panel, int64_t step) const {
+    return block_.packed + panel * gemm_.panel_columns() * gemm_.depth() +
+           step * gemm_.stored_columns(panel);
+  }
+
+  void MultiplySlab(int64_t panel, int64_t step, int64_t depth, const float* next) const {
+    const Gemm::Block& block = block_;
+    const int64_t column = panel * gemm_.panel_columns();
+    const int64_t width = gemm_.stored_columns(panel);
+    const int64_t columns = std::min(width, gemm_.columns() - column);
+    const bool last = step + depth == gemm_.depth();
+    // Rows that are not in pieces have one in each slab.
+    const bool whole = block.pieces.empty();
+    const int64_t first_piece = whole ? 0 : step / piece_depth_;
+    const int64_t end_piece = whole ? 1 : first_piece + depth / piece_depth_;
+    const auto clip = [&](int64_t piece) { return std::clamp(piece, first_piece, end_piece); };
+    Tiles t = {.a = block.a,
+               .a_row = block.a_row,
+               .row_starts = block.row_starts,
+               .piece_depth = whole ? depth : piece_depth_,
+               .c = block.c,
+               .c_row = block.c_row,
+               .offset = column,
+               .column = column,
+               .live = columns - (width - kLanes),
+               .has_partial_sums = step > 0,
+               .epilogue = last ? block.epilogue : BoundEpilogue()};
+    if (block.cold && next != nullptr) {
+      // The tiles share the fetching evenly.
+      int64_t turns = 0;
+      for (const TileRun& run : runs_)
+        turns += run.tiles * (clip(run.live.end) - clip(run.live.first));
+      const int64_t bytes =
+          CeilDiv(depth * width * 4, std::max<int64_t>(turns * (t.piece_depth / kUnrolled), 1));
+      t.ahead = reinterpret_cast<const char*>(next);
+      t.fetches = CeilDiv(bytes, 64);
+      t.ahead_step = CeilDiv(bytes, t.fetches);
+    } else if (block.row_starts == nullptr && panel == block.first_panel && block.a_row == depth) {
+      // Each tile fetches the rows of the next.
+      t.ahead = reinterpret_cast<const char*>(block.a + runs_[0].rows * depth);
+      t.fetches = 2;
+      t.ahead_step = runs_[0].rows * kUnrolled * 2;
+    }
+    for (const TileRun& run : runs_) {
+      const int64_t* const pieces = whole ? &step : block.pieces.data();
+      t.pieces = pieces + clip(run.live.first);
+      t.pieces_end = pieces + clip(run.live.end);
+      t.b = Weights(panel, step + (clip(run.live.first) - first_piece) * t.piece_depth);
+      kKernels[(run.rows - 1) * kMaxVectors + width / kLanes - 1](t, run.tiles);
+    }
+    if (last) block.epilogue.ActivateStored(block.c + column, columns, block.rows, block.c_row);
+  }
+
+  const Gemm& gemm_;
+  const Gemm::Block& block_;
+  const int64_t piece_depth_;
+  TileRun room_[Gemm::kMaxRangedRows / MostRows(kMaxVectors)];
+  const std::span<const TileRun> runs_;
+};
+
+void MultiplyBlock(const Gemm& gemm, const Gemm::Block& block) { BlockProduct(gemm, block).Run(); }
 
 int64_t CountLanes() { return kLanes; }
 int64_t CountPanelVectors() { return kMaxVectors; }
@@ -363,8 +322,8 @@ HWY_EXPORT(CountPanelVectors);
 int64_t VectorLanes() { return HWY_DYNAMIC_DISPATCH(CountLanes)(); }
 int64_t PanelVectors() { return HWY_DYNAMIC_DISPATCH(CountPanelVectors)(); }
 
-Gemm::Gemm(int64_t depth, int64_t columns, const Epilogue& epilogue)
-    : Panels(depth, columns), epilogue_(epilogue), multiply_(HWY_DYNAMIC_POINTER(MultiplyBlock)) {}
+Gemm::Gemm(int64_t depth, int64_t columns)
+    : Panels(depth, columns), multiply_(HWY_DYNAMIC_POINTER(MultiplyBlock)) {}
 
 }  // namespace rillet::cpu
 #endif

@@ -29,12 +29,11 @@ class Gemm : public Panels {
     int64_t rows = 0;
     int64_t first_panel = 0;
     int64_t end_panel = 0;
-    // Null, or a factor for each column, applied before the bias.
-    const float* scale = nullptr;
-    const float* bias = nullptr;
-    const float* residual = nullptr;
+    BoundEpilogue epilogue;
     // Whether the weights are not in cache yet, so that they should be fetched ahead of their use.
     bool cold = false;
+    // Null, or the cold weights that the thread will need after these.
+    const float* next = nullptr;
     // For convolutions: where each row starts in `a`, in place of `a_row`; and where, from there,
     // each of its pieces does. The pieces are of one length.
     const int64_t* row_starts = nullptr;
@@ -47,13 +46,11 @@ class Gemm : public Panels {
   static constexpr int64_t kTileRows = 6;
   static constexpr int64_t kMaxRangedRows = 64 * kTileRows;
 
-  Gemm(int64_t depth, int64_t columns, const Epilogue& epilogue = {});
+  Gemm(int64_t depth, int64_t columns);
 
-  const Epilogue& epilogue() const { return epilogue_; }
   void Multiply(const Block& block) const { multiply_(*this, block); }
 
  private:
-  Epilogue epilogue_;
   void (*multiply_)(const Gemm&, const Block&);
 };
 

@@ -4,7 +4,8 @@
 
 #include "base/dispatch.h"
 #include "base/shape_rules.h"
-#include "cpu/accelerated.h"
+#include "cpu/gemm/panels.h"
+#include "cpu/gemm/products.h"
 
 namespace rillet::cpu {
 namespace {
@@ -31,7 +32,7 @@ class PlainProduct final : public Contraction {
       }
     });
     if constexpr (std::is_same_v<T, float>) {
-      p.epilogue.Apply(pool, c, rows, p.n, operands.bias, operands.residual);
+      operands.Bind(p.epilogue).Apply(pool, c, rows, p.n);
     }
   }
 
@@ -92,24 +93,23 @@ void Simplify(MatMul& p) {
   p.reuses_b = p.reuses_b && p.batch.rank() == 0;
 }
 
-// Null if plain loops are the best there is.
-std::unique_ptr<Contraction> FloatProduct(const ThreadPool& pool, const MatMul& p) {
-  // A call of oneDNN costs as much as about this many multiplications.
-  constexpr double kCallCost = 1 << 18;
+// Null for an empty product.
+std::unique_ptr<Contraction> FloatProduct(const ThreadPool& pool, MatMul p) {
+  // With few rows each weight is used so little that reading it is all the cost.
   constexpr int64_t kFewRows = 4;
-  constexpr int64_t kVector = 16;
-  const double work = static_cast<double>(p.m) * static_cast<double>(p.k * RoundUp(p.n, kVector));
+  // Setting up tiles costs about as much as this many multiplications.
+  constexpr double kLittleWork = 1 << 16;
+  const int64_t lanes = VectorLanes();
+  const double work = static_cast<double>(p.m) * static_cast<double>(p.k * RoundUp(p.n, lanes));
   if (work == 0 || p.batch.elements() == 0) return nullptr;
-  if (p.reuses_b) {
-    // With few rows each weight is used so little that reading it is all the cost.
-    if (p.m <= kFewRows || work <= kCallCost / 4) return SmallMatMul(p);
-    if (auto packed = PackedMatMul(pool, p)) return packed;
-  }
-  const bool tileable = p.reuses_b || p.b.column == 1;
-  if (tileable && work <= kCallCost) return SmallMatMul(p);
-  if (work * static_cast<double>(p.batch.elements()) <= kCallCost / 64) return nullptr;
-  if (auto fast = OneDnnMatMul(pool, p)) return fast;
-  return tileable ? SmallMatMul(p) : nullptr;
+  const bool small = p.m <= kFewRows || work <= kLittleWork;
+  if (p.reuses_b) return small ? SmallMatMul(p) : PackedMatMul(pool, p);
+  // One column is multiplied along its length.
+  if (p.n == 1 && p.k >= lanes && p.a.column == 1 && p.b.row == 1) p.b.column = p.k;
+  // Packing would mostly write padding.
+  const bool narrow = 2 * p.n <= lanes && (p.b.column == 1 || p.k >= 4 * lanes);
+  if (auto direct = small || narrow ? SmallMatMul(p) : nullptr) return direct;
+  return RepackingMatMul(pool, p);
 }
 
 // Signed integers wrap to the same bits as unsigned ones.

@@ -27,9 +27,8 @@ class MatrixPacking final : public Packing {
   std::string layout() const override {
     return "panels" + panels_.layout() + Shape{row_stride_, column_stride_}.ToString();
   }
-  bool lossless() const override { return true; }
 
-  void Pack(ThreadPool& pool, const float* weights, const float*, float* packed) const override {
+  void Pack(ThreadPool& pool, const float* weights, float* packed) const override {
     pool.ParallelFor(CeilDiv(panels_.depth(), kBandRows), 2.0 * kBandRows * panels_.columns(),
                      [&](int64_t begin, int64_t end) {
                        for (int64_t row = begin * kBandRows; row < end * kBandRows;

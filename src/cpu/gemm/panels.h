@@ -48,7 +48,7 @@ class Panels {
   int64_t panels_;
 };
 
-// The lossless packing of a matrix that has these strides.
+// The packing of a matrix that has these strides.
 std::shared_ptr<const Packing> PanelPacking(const Panels& panels, int64_t row_stride,
                                             int64_t column_stride);
 

@@ -59,6 +59,8 @@ dnnl::primitive_attr BeginPrimitive(const ThreadPool& pool) {
   dnnl_threadpool_interop_set_max_concurrency(pool.threads());
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // The default comes from the environment, and may let it round operands to 16 bits.
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   return attributes;
 }
 

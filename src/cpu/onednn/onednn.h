@@ -1,4 +1,4 @@
-// Runs oneDNN's primitives on our thread pool. Only cpu/ includes this header.
+// Runs oneDNN's primitives on our thread pool. No other layer includes this header.
 #pragma once
 
 #include <oneapi/dnnl/dnnl.hpp>

@@ -1,8 +1,9 @@
 // Only compiler/ writes this node, so its attributes are trusted.
 #include "graph/convolution_block.h"
 
-#include "cpu/accelerated.h"
 #include "cpu/conv/convolution_block.h"
+#include "cpu/conv/kernels.h"
+#include "cpu/gemm/products.h"
 #include "graph/described_kernel.h"
 #include "ops/nn/packed_op.h"
 #include "ops/op_support.h"

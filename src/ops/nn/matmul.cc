@@ -96,9 +96,8 @@ Kernel PrepareRilletMatMul(PrepareContext& c) {
   Require(MultiplyDims(m, n) == output->elements() && MultiplyDims(m, k) == c.shape(0).elements(),
           "the product of ", c.shape(0), " and ", b, " cannot have shape ", *output);
   c.SetShape(0, *output);
-  Fusion fusion = Fusion::OfRillet(c, *output, n);
-  fusion.scales_rows = transposed;
-  return ProductKernel(c, cpu::MatMul::Dense(m, n, k, false, transposed), fusion);
+  return ProductKernel(c, cpu::MatMul::Dense(m, n, k, false, transposed),
+                       Fusion::OfRillet(c, *output, n));
 }
 
 // The strides of `shape` along the batch axes, the first of which it may lack or have only one of.

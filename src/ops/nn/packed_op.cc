@@ -11,21 +11,6 @@
 namespace rillet {
 namespace {
 
-Tensor Bytes(size_t count) { return {DType::kUInt8, {static_cast<int64_t>(count)}}; }
-
-void Scale(const float* from, int64_t count, const Tensor& scale, bool rows, float* to) {
-  const auto* factors = scale.data<float>();
-  const int64_t channels = scale.size();
-  const int64_t others = count / channels;
-  for (int64_t i = 0; i < (rows ? channels : others); ++i) {
-    if (rows) {
-      for (int64_t j = 0; j < others; ++j) *to++ = *from++ * factors[i];
-    } else {
-      for (int64_t j = 0; j < channels; ++j) *to++ = *from++ * factors[j];
-    }
-  }
-}
-
 int ChannelVector(const PrepareContext& c, int input, int64_t channels, std::string_view what) {
   Require(Compatible(c.shape(input), Shape{channels}), what, " must have shape ", Shape{channels},
           ", but has shape ", c.shape(input));
@@ -112,69 +97,39 @@ PackedOp::PackedOp(PrepareContext& c, ScratchPlan& scratch,
                    const Fusion& fusion)
     : contraction_(std::move(contraction)),
       fusion_(fusion),
-      packs_(contraction_->packed_bytes() > 0),
-      scales_sums_(contraction_->packing() && contraction_->packing()->lossless()),
       work_at_(scratch.Add(contraction_->scratch_bytes())) {
   if (fusion.batch_norm != Fusion::kAbsent) {
     factors_at_ = scratch.Add(DType::kFloat32, {fusion.channels});
   }
-  const bool scales = fusion.scale != Fusion::kAbsent && !scales_sums_;
-  const Tensor* scale = scales ? c.constant(fusion.scale) : nullptr;
-  if (constant != nullptr) {
-    if ((scales || packs_) && scales == (scale != nullptr)) {
-      ShareWeights(c, *constant, scale);
-      return;
-    }
+  const std::shared_ptr<const cpu::Packing>& packing = contraction_->packing();
+  if (constant == nullptr) {
+    if (packing) packed_at_ = scratch.Add(packing->bytes());
+  } else if (packing) {
+    ShareWeights(c, *constant);
+  } else {
     kept_ = std::make_shared<Tensor>(Unseal(*constant));
   }
-  if (!scales && !packs_) return;
-  if (scales) scaled_at_ = scratch.Add(DType::kFloat32, c.shape(fusion.weights));
-  packed_at_ = scratch.Add(contraction_->packed_bytes());
 }
 
-void PackedOp::ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale) {
+void PackedOp::ShareWeights(PrepareContext& c, const Tensor& weights) {
   const std::shared_ptr<const cpu::Packing>& packing = contraction_->packing();
-  const bool rows = fusion_.scales_rows;
   const auto make = [&](const Tensor& plain, std::byte* form) {
-    const auto* from = plain.data<float>();
-    auto* to = reinterpret_cast<float*>(form);
-    if (packing)
-      return packing->Pack(c.pool(), from, scale != nullptr ? scale->data<float>() : nullptr, to);
-    Tensor scaled;
-    if (scale != nullptr) {
-      if (!packs_) return Scale(from, plain.size(), *scale, rows, to);
-      scaled = Tensor(plain.dtype(), plain.shape());
-      Scale(from, plain.size(), *scale, rows, scaled.data<float>());
-      from = scaled.data<float>();
-    }
-    contraction_->Pack(c.pool(), from, to, Bytes(contraction_->scratch_bytes()).data());
+    packing->Pack(c.pool(), plain.data<float>(), reinterpret_cast<float*>(form));
   };
-  StoredWeights::Recipe recipe = {.layout = contraction_->packed_layout(),
-                                  .bytes = packs_ ? contraction_->packed_bytes() : weights.bytes(),
-                                  .make = make};
-  if (!packing) absl::StrAppend(&recipe.layout, weights.shape(), rows ? "|" : "-");
-  if (scale != nullptr) recipe.variant.assign(scale->data<char>(), scale->bytes());
-  if (scales_sums_) {
-    recipe.undo = [packing](const std::byte* form, float* plain) {
-      packing->Unpack(reinterpret_cast<const float*>(form), plain);
-    };
-  }
   stored_ = StoredWeights::Of(weights);
-  kept_ = stored_->Form(recipe);
-  arranged_ = kept_->data();
+  kept_ = stored_->Form({.layout = packing->layout(),
+                         .bytes = packing->bytes(),
+                         .make = make,
+                         .undo = [packing](const std::byte* form, float* plain) {
+                           packing->Unpack(reinterpret_cast<const float*>(form), plain);
+                         }});
 }
 
 const void* PackedOp::ArrangeWeights(RunContext& r, const void* weights) const {
-  if (kept_) weights = kept_->data();
-  if (fusion_.scale != Fusion::kAbsent && !scales_sums_) {
-    auto* scaled = ScratchAt<float>(r, scaled_at_);
-    Scale(static_cast<const float*>(weights), r.input(fusion_.weights).size(),
-          r.input(fusion_.scale), fusion_.scales_rows, scaled);
-    weights = scaled;
-  }
-  if (!packs_) return weights;
-  contraction_->Pack(r.pool(), weights, r.scratch() + packed_at_, r.scratch() + work_at_);
-  return r.scratch() + packed_at_;
+  if (!contraction_->packing()) return weights;
+  auto* packed = ScratchAt<float>(r, packed_at_);
+  contraction_->packing()->Pack(r.pool(), static_cast<const float*>(weights), packed);
+  return packed;
 }
 
 Kernel PackedOp::Describe(const Shape& sums, int64_t terms, Kernel kernel) const {
@@ -188,11 +143,11 @@ cpu::Contraction::Operands PackedOp::Bind(RunContext& r, const void* input, cons
     return index == Fusion::kAbsent ? nullptr : r.in<float>(index);
   };
   return {.input = input,
-          .weights = arranged_ != nullptr ? arranged_ : ArrangeWeights(r, weights),
+          .weights = kept_ ? kept_->data() : ArrangeWeights(r, weights),
           .output = output,
           .bias = operand(fusion_.bias),
           .residual = operand(fusion_.residual),
-          .scale = scales_sums_ ? operand(fusion_.scale) : nullptr};
+          .scale = operand(fusion_.scale)};
 }
 
 void PackedOp::Run(RunContext& r, const void* input, const void* weights, void* output) const {

@@ -33,7 +33,7 @@ struct Fusion {
   int64_t channels = 0;
   int weights = 1;
   int scale = kAbsent;
-  // Whether the weights' first axis is the one to scale, and not their last.
+  // For GPUs, which scale the weights: whether that is along their first axis, and not their last.
   bool scales_rows = false;
   int bias = kAbsent;
   int residual = kAbsent;
@@ -48,8 +48,8 @@ struct Fusion {
 std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
                                                      const cpu::Convolution& convolution);
 
-// Constant weights are scaled and packed once, and shared by all the plans that use them in the
-// same form. Others are scaled and packed in scratch memory on every run.
+// Constant weights are packed once, and shared by all the plans that use them in the
+// same form. Others are packed in scratch memory on every run.
 class PackedOp {
  public:
   // `constant` is the weights, as Run() would be given them, if they never change. They may be
@@ -67,20 +67,16 @@ class PackedOp {
   Kernel Describe(const Shape& sums, int64_t terms, Kernel kernel) const;
 
  private:
-  void ShareWeights(PrepareContext& c, const Tensor& weights, const Tensor* scale);
+  void ShareWeights(PrepareContext& c, const Tensor& weights);
   const void* ArrangeWeights(RunContext& r, const void* weights) const;
 
   std::shared_ptr<const cpu::Contraction> contraction_;
   Fusion fusion_;
   std::shared_ptr<StoredWeights> stored_;
-  // Constant weights: as the contraction reads them, or plain if each run has to arrange them.
+  // Constant weights, as the contraction reads them.
   std::shared_ptr<const Tensor> kept_;
-  const void* arranged_ = nullptr;
-  bool packs_;
-  // Whether the contraction applies the scale, and the weights are left as they are.
-  bool scales_sums_;
   // Parts of the scratch memory.
-  size_t work_at_, scaled_at_ = 0, packed_at_ = 0, factors_at_ = 0;
+  size_t work_at_, packed_at_ = 0, factors_at_ = 0;
 };
 
 }  // namespace rillet

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace rillet::cpu {
+
+// The bytes of one core's data caches, from which kernels size their blocks.
+struct Caches {
+  static const Caches& OfThisProcessor();
+
+  int64_t first, second;
+};
+
+}  // namespace rillet::cpu

@@ -1,0 +1,64 @@
+// The float32 convolution kernels, and the table from which MakeConvolution chooses.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "cpu/conv/convolution.h"
+
+namespace rillet::cpu {
+
+struct ConvolutionKernel {
+  std::string_view name;
+  // Whether it should be quicker than the kernels after it, as bench/kernels shows.
+  bool (*preferred)(const Convolution&);
+  // Null for a case that it does not support.
+  std::unique_ptr<Contraction> (*make)(const ThreadPool&, const Convolution&);
+};
+
+// The first that is preferred and supports a convolution gets it.
+std::span<const ConvolutionKernel> ConvolutionKernels();
+
+// A 1x1 convolution as a matrix product.
+std::unique_ptr<Contraction> PointwiseConvolution(const ThreadPool& pool, const Convolution& c);
+// Any other with one group, as a product whose rows are its windows.
+std::unique_ptr<Contraction> PackedConvolution(const ThreadPool& pool, const Convolution& c);
+// 3x3 with stride 1. `tile` is 2 or 4.
+std::unique_ptr<Contraction> WinogradConvolution(const ThreadPool& pool, const Convolution& c,
+                                                 int tile);
+// At most half a vector of output channels, and long sums.
+std::unique_ptr<Contraction> DotProductConvolution(const ThreadPool& pool, const Convolution& c);
+// At most two vectors of output channels. It gains where each sum has few terms.
+std::unique_ptr<Contraction> SmallDepthConvolution(const ThreadPool& pool, const Convolution& c);
+std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool, const Convolution& c);
+// A depthwise convolution with several filters for each channel.
+std::unique_ptr<Contraction> MultipliedDepthwise(const ThreadPool& pool, const Convolution& c);
+// Groups with as many inputs as outputs, two or more of which fill a vector exactly.
+std::unique_ptr<Contraction> GroupedConvolution(const ThreadPool& pool, const Convolution& c);
+// The input's gradient of a 2-D convolution with one group.
+std::unique_ptr<Contraction> TransposedConvolution(const ThreadPool& pool, const Convolution& c);
+// Whatever oneDNN has more than its reference kernel for. It takes milliseconds to make.
+std::unique_ptr<Contraction> OneDnnConvolution(const ThreadPool& pool, const Convolution& c);
+// Direct loops, for every case and dtype.
+std::unique_ptr<Contraction> PlainConvolution(DType dtype, const Convolution& c);
+
+// Whether each window is one input pixel, so that the convolution is a matrix product.
+inline bool IsPointwise(const Window& window) {
+  for (const WindowAxis& axis : window.axes) {
+    if (axis.taps != 1 || axis.stride != 1 || axis.input != axis.output || axis.before != 0)
+      return false;
+  }
+  return true;
+}
+
+// Whether it computes the output of a 2-D convolution in which nothing is empty.
+inline bool IsPlanarInference(const Convolution& c) {
+  const WindowAxis& depth = c.window.axes[0];
+  return c.result == Convolution::Result::kOutput && depth.input == 1 && depth.output == 1 &&
+         depth.taps == 1 && depth.before == 0 && c.window.input_pixels() > 0 &&
+         c.window.output_pixels() > 0 && c.window.taps() > 0 && c.in_channels > 0 &&
+         c.out_channels > 0;
+}
+
+}  // namespace rillet::cpu

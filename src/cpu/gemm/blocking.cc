@@ -1,0 +1,58 @@
+#include "cpu/gemm/blocking.h"
+
+#include <algorithm>
+
+#include "base/shape_rules.h"
+#include "cpu/caches.h"
+#include "cpu/share_work.h"
+
+namespace rillet::cpu {
+namespace {
+
+constexpr int64_t kStreamedRows = 8 * Gemm::kTileRows;
+constexpr int64_t kMinOwnRows = 10 * Gemm::kTileRows;
+// Reading a weight takes about as long as multiplying it by this many rows.
+constexpr int64_t kRowsPerRead = 8;
+
+}  // namespace
+
+Blocking::Blocking(const ThreadPool& pool, const Panels& panels, int64_t rows, int64_t row_floats)
+    : rows_(rows),
+      panels_(panels.panels()),
+      panel_floats_(panels.depth() * panels.panel_columns()),
+      workers_(WorthwhileThreads(pool, static_cast<double>(std::max(rows, kRowsPerRead)) *
+                                           static_cast<double>(panels.packed_floats()))) {
+  // Small weights stay in the second-level cache while rows stream past them. Larger ones stream
+  // past a block of rows.
+  const int64_t room = Caches::OfThisProcessor().second / 4;
+  resident_ = panels.packed_floats() <= room * 3 / 10;
+  const int64_t most_rows = resident_ ? kStreamedRows
+                                      : std::clamp(room / 4 / std::max<int64_t>(row_floats, 1),
+                                                   3 * kStreamedRows, Gemm::kMaxRangedRows);
+  row_blocks_ = CeilDiv(rows, most_rows);
+  if (row_blocks_ < 4 * workers_ && workers_ > 1) {
+    column_blocks_ = panels_ >= workers_ ? std::min<int64_t>(panels_, 4 * workers_) : 1;
+    // Threads that keep to their own rows find them in their own caches. With too few rows to
+    // hide the reading of all weights, they divide those instead.
+    if (column_blocks_ % workers_ != 0 || rows >= kMinOwnRows * workers_)
+      row_blocks_ = std::min(RoundUp(row_blocks_, workers_), rows);
+  }
+  block_rows_ = std::min(RoundUp(CeilDiv(rows, row_blocks_), Gemm::kTileRows), rows);
+  row_blocks_ = CeilDiv(rows, block_rows_);
+}
+
+Gemm::Block Blocking::Cut(Gemm::Block whole, int64_t index) const {
+  const int64_t row = first_row(index), part = index % column_blocks_;
+  whole.c += row * whole.c_row;
+  whole.epilogue = whole.epilogue.At(row * whole.c_row);
+  whole.rows = std::min(block_rows_, rows_ - row);
+  whole.first_panel = panels_ * part / column_blocks_;
+  whole.end_panel = panels_ * (part + 1) / column_blocks_;
+  whole.cold = !resident_ || row == 0;
+  // A worker takes neighbouring blocks, to the end of its share.
+  if ((index + 1) * workers_ % blocks() != 0)
+    whole.next = whole.packed + whole.end_panel % panels_ * panel_floats_;
+  return whole;
+}
+
+}  // namespace rillet::cpu
