@@ -64,6 +64,21 @@ RILLET_PORTABLE Int Truncate(int64_t value) {
   return static_cast<Int>(value);
 }
 
+// For 8 and 16 bits. A float is clamped to the range, and an integer wraps.
+template <class Int>
+RILLET_PORTABLE Int Narrow(float value) {
+  constexpr int32_t kHighest = (1 << (8 * sizeof(Int) - (std::is_signed_v<Int> ? 1 : 0))) - 1;
+  constexpr int32_t kLowest = std::is_signed_v<Int> ? -kHighest - 1 : 0;
+  const auto whole = Truncate<int32_t>(value);
+  if (whole < kLowest) return static_cast<Int>(kLowest);
+  return static_cast<Int>(whole > kHighest ? kHighest : whole);
+}
+
+template <class Int>
+RILLET_PORTABLE Int Narrow(int64_t value) {
+  return static_cast<Int>(value);
+}
+
 RILLET_PORTABLE int64_t LoadInteger(DType dtype, const void* data, int64_t at) {
   switch (dtype) {
     case DType::kInt64:
@@ -118,10 +133,14 @@ RILLET_PORTABLE void Store(DType dtype, void* data, int64_t at, T value) {
     static_cast<uint32_t*>(data)[at] = static_cast<uint32_t>(Truncate<int64_t>(value));
   } else if (dtype == DType::kInt32) {
     static_cast<int32_t*>(data)[at] = Truncate<int32_t>(value);
-  } else if (dtype == DType::kInt16 || dtype == DType::kUInt16) {
-    static_cast<uint16_t*>(data)[at] = static_cast<uint16_t>(Truncate<int32_t>(value));
+  } else if (dtype == DType::kInt16) {
+    static_cast<int16_t*>(data)[at] = Narrow<int16_t>(value);
+  } else if (dtype == DType::kUInt16) {
+    static_cast<uint16_t*>(data)[at] = Narrow<uint16_t>(value);
+  } else if (dtype == DType::kInt8) {
+    static_cast<int8_t*>(data)[at] = Narrow<int8_t>(value);
   } else {
-    static_cast<uint8_t*>(data)[at] = static_cast<uint8_t>(Truncate<int32_t>(value));
+    static_cast<uint8_t*>(data)[at] = Narrow<uint8_t>(value);
   }
 }
 

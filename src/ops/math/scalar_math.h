@@ -1,6 +1,7 @@
 // Functions of single elements that more than one family of ops needs.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -69,17 +70,23 @@ constexpr T Greatest() {
   return Limits::has_infinity ? Limits::infinity() : Limits::max();
 }
 
-// Rounds toward zero. Out of range, the result is what TensorFlow's plain C++ cast gives on x86.
+// Rounds toward zero. Out of range, the result is what Google's builds of TensorFlow give on x86:
+// the lowest int32 or int64 for what does not fit in one, and that clamped for 8 and 16 bits.
 template <class Int>
 Int FloatToInt(double x) {
   if constexpr (std::is_same_v<Int, uint64_t>) {
-    if (x >= 0x1p63) return x < 0x1p64 ? static_cast<uint64_t>(x) : 0;
+    if (x >= 0x1p63 && x < 0x1p64) return static_cast<uint64_t>(x);
   }
   using Through =
       std::conditional_t<sizeof(Int) < 4 || std::is_same_v<Int, int32_t>, int32_t, int64_t>;
   constexpr Through kLowest = std::numeric_limits<Through>::min();
   const bool fits = std::abs(x) < -static_cast<double>(kLowest);
-  return static_cast<Int>(fits ? static_cast<Through>(x) : kLowest);
+  const Through whole = fits ? static_cast<Through>(x) : kLowest;
+  if constexpr (sizeof(Int) < 4) {
+    return static_cast<Int>(std::clamp<Through>(whole, Least<Int>(), Greatest<Int>()));
+  } else {
+    return static_cast<Int>(whole);
+  }
 }
 
 }  // namespace rillet
