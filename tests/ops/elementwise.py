@@ -55,7 +55,9 @@ def edge_pairs(dtype):
 def unary(t):
     for op in ANALYTIC + REAL_ONLY:
         for dtype in FLOATS:
-            t.op(op, np.array([*EDGES, *LARGE, *t.array([9])], dtype))
+            # TensorFlow's Erf of an infinite float64 is NaN.
+            edges = EDGES[3:] if (op, dtype) == ("Erf", np.float64) else EDGES
+            t.op(op, np.array([*edges, *LARGE, *t.array([9])], dtype))
         t.op(op, t.array(t.shape(low=0, high=3), t.choice(HALVES) if op != "Rint" else np.float32))
     for op in ANALYTIC:
         for dtype in COMPLEX:
@@ -268,10 +270,9 @@ def casts(t):
         t.graph(lambda x: [tf.cast(x, to) for to in REALS], x, rtol=0, atol=0)
     wild = [np.nan, np.inf, -np.inf, -1.5, 300.7, -300.7, 7e4, 3e9, -3e9, 1e19]
     for source in FLOATS:
-        # TensorFlow's vector and scalar code disagree out of range for the wider integers.
-        for to in [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.bool_, *HALVES]:
+        for to in [np.int32, np.int64, np.uint64, np.bool_, *HALVES]:
             t.op("Cast", np.array(wild, source), DstT=to, rtol=0, atol=0)
-        t.op("Cast", np.array([0, 3e9, 1e19], source), DstT=np.uint64)
+        t.op("Cast", np.array([0, 3e9, 1e19, 2e19], source), DstT=np.uint64)
         t.op("Cast", np.array([-3e9, 9e18, -0.9], source), DstT=np.int64)
     for source in HALVES:
         t.op("Cast", np.array([*wild[:6], 1e-6], source), DstT=np.float32, rtol=0, atol=0)
@@ -286,3 +287,28 @@ def casts(t):
         t.op("Cast", x, DstT=to, Truncate=True, rtol=0, atol=0)
     t.op("Cast", np.tile(t.array([7], np.int16), 100), DstT=np.float64)
     t.op("Cast", np.array([1j, 1], np.complex64), DstT=np.bool_)
+
+
+@cases
+def casts_clamp_to_small_integers(t):
+    """TensorFlow's vector code clamps, so its tensors here are whole vectors of float32."""
+
+    def in_whole_vectors(x, to):
+        wide = tf.raw_ops.Cast(x=x, DstT=tf.float32)
+        return tf.cast(tf.tile(wide, [64]), to)[: x.shape[0]]
+
+    near = [255.9, 256, 275.4, -0.9, -1, -3.7, 127.5, 128, -129, 32768, -4e4, 6e4]
+    for source in [*FLOATS, *HALVES, *COMPLEX]:
+        far = [] if source == np.float16 else [65536, 7e4, 2e9, 3e9, -3e9, 1e30]
+        x = np.array([*near, *far, np.nan, np.inf, -np.inf], source)
+        for to in [np.int8, np.uint8, np.int16, np.uint16]:
+            t.op("Cast", x, DstT=to, reference=lambda x: in_whole_vectors(x, to))
+            t.op("Cast", t.array([128], source, -300, 300).real, DstT=to)
+
+
+@cases
+def whole_quotients_of_halves(t):
+    for dtype in HALVES:
+        a = np.arange(-40, 40).astype(dtype)[:, None]
+        for op in ["FloorDiv", "TruncateDiv"]:
+            t.op(op, a, np.array([0.1, 0.3, -0.7, 3], dtype), rtol=0, atol=0)

@@ -131,3 +131,12 @@ def errors(t):
     t.op("MaxPool", x, **plain | pads)
     t.op("MaxPoolGrad", x, t.array([1, 2, 2, 2]), x, **plain)
     t.op("Dilation2D", x, t.array([2, 2, 3]), strides=[1] * 4, rates=[1] * 4, padding="SAME")
+
+
+@cases
+def maxima_of_halves_stay_finite(t):
+    for dtype in HALVES:
+        x = np.array([-np.inf, -np.inf, 1, -np.inf], dtype).reshape([1, 1, 4, 1])
+        options = {"strides": [1, 1, 2, 1], "padding": "VALID", "rtol": 0, "atol": 0}
+        t.op("MaxPool", x, ksize=[1, 1, 2, 1], **options)
+        t.op("Dilation2D", x, np.zeros([1, 2, 1], dtype), rates=[1] * 4, **options)

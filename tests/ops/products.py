@@ -51,6 +51,9 @@ def batch_matmul(t):
     for first, second in [(np.int8, np.int8), (np.uint8, np.int8)]:
         a, b = t.array([2, 2, 3], first, special=True), t.array([3, 2], second, special=True)
         t.op("BatchMatMulV3", a, b, Tout=np.int32)
+    for small in [np.int8, np.uint8]:
+        for first, second in [(small, bfloat16), (bfloat16, small)]:
+            t.op("BatchMatMulV3", t.array([2, 2, 3], first), t.array([3, 2], second), Tout=bfloat16)
     t.op("BatchMatMul", t.array([1, 2, 2]), t.array([2, 2, 2]))
     t.op("BatchMatMulV2", t.array([3, 2, 2]), t.array([2, 2, 2]))
     t.op("BatchMatMulV2", t.array([2]), t.array([2, 2]))

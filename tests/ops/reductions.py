@@ -108,7 +108,9 @@ def ranges(t):
         t.op("Range", *np.array([0.3, 9, 0.1], dtype), rtol=0, atol=0)
         for count in [0, 1, 2, 7]:
             t.op("LinSpace", *t.array([2], dtype), t.choice(INDICES)(count))
-    t.op("Range", *np.array([0, 4, 0.5], np.float16))
+    for dtype in HALVES:
+        for bounds in [(0, 4, 0.5), (0, 1, 0.1), (-3, 9, 0.3), (0.1, 7, 0.7), (0, 300, 1)]:
+            t.op("Range", *np.array(bounds, dtype), rtol=0, atol=0)
     t.op("Range", *np.array([0, 2**31 - 1, 2**29], np.int32))
     t.op("Range", *np.array([0, 1e30, 1], np.float32))
     t.op("Range", *np.array([0, np.nan, 1], np.float32))
@@ -133,6 +135,11 @@ def segments(t):
             # TensorFlow has no CPU kernel for these.
             unsorted = getattr(tf.math, f"unsorted_segment_{name.lower()}")
             t.op(f"Segment{name}V2", t.array([4, 2]), sorted_ids(t, 4), 6, reference=unsorted)
+    for dtype in HALVES:
+        for name in ["Max", "Min"]:
+            x = np.array([1, np.inf, -np.inf, 2], dtype)
+            t.op(f"UnsortedSegment{name}", x, [0, 1, 2, 0], 5, rtol=0, atol=0)
+            t.op(f"Segment{name}", x, [0, 1, 2, 4], rtol=0, atol=0)
     t.op("SegmentSum", t.array([3, 19]), [0, 0, 2])
     for ids in [[1, 0, 1], [-1, 0, 0], [-2, -2, -1], [0, 1], [[0, 0, 0]]]:
         t.op("SegmentSum", t.array([3]), np.array(ids, np.int32))

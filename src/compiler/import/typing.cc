@@ -4,22 +4,13 @@
 
 #include "base/error.h"
 #include "base/hash_table.h"
+#include "compiler/import/halves.h"
 #include "compiler/walk.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
 
 namespace rillet {
 namespace {
-
-bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
-
-Attr Widened(const Attr& attr) {
-  if (attr.kind() == Attr::Kind::kType) return IsHalf(attr.AsType()) ? DType::kFloat32 : attr;
-  if (attr.kind() != Attr::Kind::kList) return attr;
-  std::vector<Attr> items = attr.AsList();
-  for (Attr& item : items) item = Widened(item);
-  return items;
-}
 
 // TensorFlow's kernels for these hand on a variable's own buffer, so their consumers see later
 // updates. Programs rely on it: every v1 variable is read through such an Identity.
@@ -53,9 +44,7 @@ class Typer {
     }
     for (const auto& [value, dtype] : refs_)
       value.first->outputs[value.second].dtype = DType::kResource;
-    for (Node* node : order) {
-      if (node->op->Has(kWidensHalf)) Widen(*node);
-    }
+    for (Node* node : order) WidenHalves(graph_, *node);
   }
 
  private:
@@ -110,33 +99,6 @@ class Typer {
                             {{"dtype", ref.dtype()}, {std::string(kRefReadMark), true}});
     read.controls = std::move(controls);
     return read.output();
-  }
-
-  Value Cast(Value value, DType dtype, const std::string& name) {
-    return value.dtype() == dtype ? value
-                                  : graph_.Add(name, "Cast", {value}, {{"DstT", dtype}}).output();
-  }
-
-  // The node becomes an IdentityN of the casts, so that its consumers need not change.
-  void Widen(Node& node) {
-    if (std::ranges::none_of(node.inputs, IsHalf, &Value::dtype) &&
-        std::ranges::none_of(node.outputs, IsHalf, &Fact::dtype))
-      return;
-    Node& wide = graph_.Append(node);
-    for (const auto& [name, value] : node.attrs) wide.attrs.Set(name, Widened(value));
-    for (Value& input : wide.inputs) {
-      if (IsHalf(input.dtype())) input = Cast(input, DType::kFloat32, node.name);
-    }
-    node.op = FindOp("IdentityN");
-    node.controls = {&wide};
-    node.inputs.clear();
-    std::vector<DType> dtypes;
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      dtypes.push_back(node.outputs[i].dtype);
-      if (IsHalf(dtypes[i])) wide.outputs[i].dtype = DType::kFloat32;
-      node.inputs.push_back(Cast(wide.output(static_cast<int>(i)), dtypes[i], node.name));
-    }
-    node.attrs = {{"T", Attr::ListOf(dtypes)}};
   }
 
   Graph& graph_;

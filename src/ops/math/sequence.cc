@@ -5,8 +5,18 @@
 namespace rillet {
 namespace {
 
+// A range of 16-bit floats is computed in float32 but rounded after every step, since its length
+// depends on that.
 template <class T>
-int64_t RangeSize(T start, T limit, T delta) {
+using Computed = std::conditional_t<sizeof(T) == 2, float, T>;
+
+template <class T>
+Computed<T> RoundedTo(Computed<T> x) {
+  return static_cast<T>(x);
+}
+
+template <class T>
+int64_t RangeSize(Computed<T> start, Computed<T> limit, Computed<T> delta) {
   Require(delta != 0, "delta must not be 0");
   Require(delta > 0 ? start <= limit : start >= limit, "steps of ", delta, " do not lead from ",
           start, " to ", limit);
@@ -17,8 +27,8 @@ int64_t RangeSize(T start, T limit, T delta) {
     const uint64_t distance = (static_cast<uint64_t>(limit) - static_cast<uint64_t>(start)) * sign;
     if (distance > 0) size = (distance - 1) / (static_cast<uint64_t>(delta) * sign) + 1;
   } else {
-    const T steps = std::ceil(std::abs((limit - start) / delta));
-    size = steps < T(0x1p63) ? static_cast<uint64_t>(steps) : ~uint64_t{0};
+    const double steps = std::ceil(std::abs(RoundedTo<T>(RoundedTo<T>(limit - start) / delta)));
+    size = steps < 0x1p63 ? static_cast<uint64_t>(steps) : ~uint64_t{0};
   }
   Require(std::in_range<int64_t>(size), "the range from ", start, " to ", limit, " is too long");
   return static_cast<int64_t>(size);
@@ -29,18 +39,16 @@ Kernel PrepareRange(PrepareContext& c) {
     Require(c.shape(i).rank() <= 1 && c.shape(i).elements() == 1,
             "start, limit and delta must be scalars, but one has shape ", c.shape(i));
   }
-  return Dispatch<IndexTypes::With<float, double>>(c.dtype(0), [&]<class T>() -> Kernel {
-    const T start = c.value(0).scalar<T>();
-    const T delta = c.value(2).scalar<T>();
-    c.SetShape(0, {RangeSize(start, c.value(1).scalar<T>(), delta)});
+  using RangeTypes = IndexTypes::With<float, double, Float16, BFloat16>;
+  return Dispatch<RangeTypes>(c.dtype(0), [&]<class T>() -> Kernel {
+    const Computed<T> start = c.value(0).scalar<T>();
+    const Computed<T> delta = c.value(2).scalar<T>();
+    c.SetShape(0, {RangeSize<T>(start, c.value(1).scalar<T>(), delta)});
     return [start, delta](RunContext& r) {
       const std::span<T> y = r.output(0).values<T>();
       for (size_t i = 0; i < y.size(); ++i) {
-        if constexpr (std::is_integral_v<T>) {
-          y[i] = start + static_cast<T>(i) * delta;
-        } else {
-          y[i] = std::fma(static_cast<T>(i), delta, start);
-        }
+        const auto steps = RoundedTo<T>(static_cast<Computed<T>>(i));
+        y[i] = static_cast<T>(start + RoundedTo<T>(steps * delta));
       }
     };
   });
@@ -125,7 +133,7 @@ constexpr unsigned kScanTraits = kPartialShapes | kWidensHalf;
 
 const OpRegistration kOps = {
     {"Range", "start: host Tidx, limit: host Tidx, delta: host Tidx -> output: Tidx",
-     "Tidx: type = int32", PrepareRange, kWidensHalf},
+     "Tidx: type = int32", PrepareRange},
     {"LinSpace", "start: T, stop: T, num: host Tidx -> output: T", "T: type; Tidx: type = int32",
      PrepareLinSpace, kWidensHalf},
     {"Cumsum", kScan, kScanAttrs, PrepareScan<SumFold>, kScanTraits},

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace rillet {
+
+// If `node` has the trait kWidensHalf and works on 16-bit floats, appends nodes that do its work in
+// float32, and makes it pass on their results.
+void WidenHalves(Graph& linked, Node& node);
+
+}  // namespace rillet
