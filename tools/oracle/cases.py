@@ -27,6 +27,8 @@ class Options:
     atol: float | None = None
     # Compare only dtypes and shapes, as for unseeded random ops.
     shapes_only: bool = False
+    # Rillet must say UNIMPLEMENTED, since its answer could not be TensorFlow's.
+    refused: bool = False
     # Written to the empty folder in which the case runs.
     files: Mapping[str, bytes] = field(default_factory=dict)
 
@@ -167,6 +169,9 @@ class Cases(Random):
         repeats: bool,
         options: Options,
     ) -> None:
+        if options.refused:
+            refusal = Outcome(error=tf.errors.UNIMPLEMENTED, message="refused")
+            outcomes, repeats = [*outcomes[:-1], refusal], False
         self.records.append(record("case", label, graph_def.SerializeToString(deterministic=True)))
         for key, value in [("rtol", options.rtol), ("atol", options.atol)]:
             self.records += [] if value is None else [record(key, float(value))]
