@@ -87,8 +87,9 @@ void Extractor::Copy(Node* root) {
       });
 }
 
-Graph Extractor::Reordered(const Graph& graph) {
+Graph Extractor::Reordered(const Graph& graph, std::span<Node* const> first) {
   Extractor extractor;
+  for (Node* node : first) extractor.Copy(node);
   for (const auto& node : graph.nodes()) extractor.Copy(node.get());
   Graph copy = extractor.Finish(graph.results, graph.targets);
   for (const Node* arg : graph.args) copy.args.push_back(extractor.nodes_.at(arg));

@@ -32,8 +32,9 @@ class Extractor {
   Graph Finish(std::span<const Value> results, std::span<Node* const> targets);
 
   // A copy of a whole graph without its unused nodes. The order stays, except that nodes which were
-  // appended out of order come just before their first user.
-  static Graph Reordered(const Graph& graph);
+  // appended out of order come just before their first user. Any nodes in `first` go before the
+  // rest.
+  static Graph Reordered(const Graph& graph, std::span<Node* const> first = {});
 
  private:
   void Copy(Node* root);

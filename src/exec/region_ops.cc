@@ -53,7 +53,11 @@ void RunFrame(const Plan& plan, const std::vector<Attr>& is_constant, RunContext
   do {
     r.control().CheckInterrupt();
     for (int i = 0; i < num_enters; ++i) {
-      set_arg(i, !r.is_dead(i) && (first || is_constant[i].AsBool()) ? r.input(i) : Tensor());
+      if (is_constant[i].AsBool()) {
+        set_arg(i, r.is_dead(i) ? Tensor() : r.input(i));
+      } else {
+        set_arg(i, r.is_dead(i) || !first ? Tensor() : Lend(r, i));
+      }
     }
     for (int i = 0; i < num_nexts; ++i) set_arg(num_enters + i, std::move(nexts[i]));
     pass->Run(r.control());

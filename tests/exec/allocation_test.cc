@@ -5,7 +5,10 @@
 #include <cstdlib>
 #include <new>
 
+#include "device/cpu_device.h"
+#include "formats/model_files.h"
 #include "tests/graphs/graph_builder.h"
+#include "tests/ops/fixture.h"
 
 namespace {
 // Every tensor that owns memory is counted too, through its reference count.
@@ -100,6 +103,28 @@ TEST(Lists, GrowInALoopWithoutBeingCopied) {
   };
   bytes_for(1);
   EXPECT_LT(bytes_for(4096), 5 * bytes_for(1024));
+}
+
+TEST(Loops, ThatReadWhatTheyWriteAreLinear) {
+  const std::vector<OpCase> cases = ReadFixture("tests/fixtures/ops/long_loops.gz");
+  ASSERT_FALSE(cases.empty());
+  for (const OpCase& test : cases) {
+    for (const bool optimize : {false, true}) {
+      const auto graph = std::make_shared<SharedGraph>();
+      graph->source = ParseGraphDef(test.graph_def);
+      // Tensors are not counted, but this has no room for a copy of the largest, of 512 KiB.
+      const auto device = OpenCpuDevice({.threads = 1, .memory_limit = 900 << 10});
+      Session session(graph, {.device = device, .optimize = optimize});
+      const auto bytes_for = [&](int32_t passes) {
+        const int64_t before = allocated_bytes;
+        session.Run(test.runs[0].request, {{Tensor::Scalar(passes)}});
+        return allocated_bytes - before;
+      };
+      bytes_for(2);
+      EXPECT_LT(bytes_for(1024), 5 * bytes_for(256))
+          << test.name << (optimize ? ", optimised" : "");
+    }
+  }
 }
 
 TEST(WarmRun, OfALoopAllocatesNothingPerIteration) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "compiler/import/lower.h"
 #include "compiler/import/promote.h"
+#include "compiler/import/readers_first.h"
 #include "compiler/regions.h"
 #include "compiler/walk.h"
 #include "graph/control_flow.h"
@@ -112,7 +113,7 @@ void Nest(Graph& linked, const V1Frame& frame, bool promote) {
     const auto carried = std::span(ordered).first(frame.nexts.size());
     holder = &linked.Add(frame.name, kLoopOp, ordered, {{"T", DTypesOf(carried)}});
     holder->regions = {std::make_shared<Graph>(std::move(loop->condition)),
-                       std::make_shared<Graph>(std::move(loop->body))};
+                       std::make_shared<Graph>(PutReadersFirst(std::move(loop->body)))};
   } else {
     for (Node* arg : body.args) arg->attrs.Set(kMayBeDeadMark, true);
     std::vector<Attr> flags;
@@ -121,7 +122,7 @@ void Nest(Graph& linked, const V1Frame& frame, bool promote) {
     holder = &linked.Add(
         frame.name, kFrameOp, inputs,
         {{"Tout", DTypesOf(std::span(results).last(frame.exits.size()))}, {"is_constant", flags}});
-    holder->regions = {std::make_shared<Graph>(std::move(body))};
+    holder->regions = {std::make_shared<Graph>(PutReadersFirst(std::move(body)))};
   }
   for (size_t i = 0; i < frame.exits.size(); ++i) {
     Node& exit = *frame.exits[i];
@@ -138,7 +139,7 @@ Graph NestFrames(Graph linked, bool promote_loops) {
   for (size_t i = frames.size() - 1; i > 0; --i) Nest(linked, frames[i], promote_loops);
   Extractor extractor;
   for (Node* arg : linked.args) extractor.BindArg(*arg);
-  return extractor.Finish(linked.results, linked.targets);
+  return PutReadersFirst(extractor.Finish(linked.results, linked.targets));
 }
 
 }  // namespace rillet

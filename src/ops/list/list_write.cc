@@ -138,16 +138,20 @@ Kernel PrepareResize(PrepareContext& c) {
   return [](RunContext& r) { EditList(r).Resize(ScalarInput(r, 1, "size")); };
 }
 
-// Output 0 becomes copies of the lists in input 0, each changed by `change`.
+// Output 0 becomes the lists in input 0, each changed by `change`. As in EditList, one is copied
+// only if something else can still see it.
 void ChangeEachList(RunContext& r, DType dtype,
                     absl::FunctionRef<void(TensorList& list, int64_t index)> change) {
-  const Tensor& lists = r.input(0);
-  auto* results = r.Allocate(0, lists.shape()).data<Handle>();
+  Tensor lists = r.Keep(0);
+  if (!lists.unique()) lists = lists.Clone();
   for (int64_t i = 0; i < lists.size(); ++i) {
-    auto list = std::make_shared<TensorList>(ListOf(lists.View({}, i), dtype));
-    change(*list, i);
-    results[i] = std::move(list);
+    Handle& handle = lists.data<Handle>()[i];
+    const Tensor one = lists.View({}, i);
+    const TensorList& list = ListOf(one, dtype);
+    if (handle.use_count() > 1) handle = std::make_shared<TensorList>(list);
+    change(static_cast<TensorList&>(*handle), i);
   }
+  r.SetOutput(0, std::move(lists));
 }
 
 Kernel PreparePushBackBatch(PrepareContext&) {
@@ -209,7 +213,7 @@ const OpRegistration kOps = {
      "input_handles: variant, tensor: element_dtype -> output_handles: variant", kDType,
      PreparePushBackBatch, kKeeps},
     {"TensorListConcatLists", "input_a: variant, input_b: variant -> output: variant", kDType,
-     PrepareConcatLists, kAnyShape},
+     PrepareConcatLists, kKeeps},
 };
 
 }  // namespace
