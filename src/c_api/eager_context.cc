@@ -18,13 +18,6 @@ namespace {
 // For one op name. They differ in attributes or dtypes.
 constexpr size_t kMaxVariants = 64;
 
-// Under this shared name, every execution makes a resource of its own.
-bool MakesAnonymousResource(const Attrs& attrs) {
-  const Attr* name = attrs.Find("shared_name");
-  return name != nullptr && name->kind() == Attr::Kind::kString &&
-         name->AsString() == "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
-}
-
 // The original has a code of its own for a dtype that neither the caller nor the inputs give.
 void RequireOutputAttrs(const Draft& draft) {
   const OpDef* op = FindPublicOp(draft.op);
@@ -84,7 +77,6 @@ std::shared_ptr<const PreparedOp> TFE_Context::Prepare(const Draft& draft,
                                                        std::span<const DType> dtypes) {
   if (!draft.failure.ok()) throw Error(draft.failure);
   const Exclusive lock(mutex);
-  if (MakesAnonymousResource(draft.attrs)) return Make(draft, dtypes);
   auto& variants = prepared_[draft.op];
   const auto found =
       std::ranges::find_if(variants, [&](const auto& op) { return op->Matches(draft, dtypes); });
@@ -126,7 +118,7 @@ std::shared_ptr<const PreparedOp> TFE_Context::Make(const Draft& draft,
 
   // A single op has nothing to fuse with, and its one plan serves every shape.
   SessionOptions options{.device = device, .optimize = calls};
-  if (!MakesAnonymousResource(draft.attrs)) options.resources = resources;
+  options.resources = resources;
   return std::make_shared<PreparedOp>(draft, dtypes, graph, request, std::move(options));
 }
 

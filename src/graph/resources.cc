@@ -1,6 +1,7 @@
 #include "graph/resources.h"
 
 #include "absl/strings/str_cat.h"
+#include "graph/anonymous.h"
 #include "graph/kernel.h"
 
 namespace rillet {
@@ -28,8 +29,7 @@ Handle Resources::Share(const std::string& key, absl::FunctionRef<Handle()> crea
 std::string ResourceName(const PrepareContext& context) {
   const std::string& container = context.attr("container").AsString();
   const std::string& shared_name = context.attr("shared_name").AsString();
-  // TensorFlow gives this one name to every resource that is not to be shared.
-  const bool own = shared_name.empty() || shared_name == "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  const bool own = shared_name.empty() || shared_name == kAnonymousName;
   return absl::StrCat(container, container.empty() ? "" : "//", own ? context.name() : shared_name);
 }
 

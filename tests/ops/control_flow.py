@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 from tensorflow.python.framework import function
 
 from tools.oracle.cases import cases, v1
@@ -292,3 +293,75 @@ def effects_of_old_style_functions(t):
         s.initialize()
         s.run(result, {x: 3.0})
         s.run(total)
+
+
+@cases
+def unlisted_effects(t):
+    """They run wherever TensorFlow calls a function, and not where it inlines one."""
+
+    def define(finish):
+        @function.Defun(tf.resource, tf.float32)
+        def note(table, x):
+            size = raw.LookupTableSizeV2(table_handle=table)
+            raw.LookupTableInsertV2(table_handle=table, keys=size, values=x)
+            return finish(table, x)
+
+        note.add_to_graph(v1.get_default_graph())
+        return note
+
+    def choose(table, x):
+        f = define(lambda table, x: x + 1)
+        return raw.If(cond=x < 1, input=[table, x], Tout=[x.dtype], then_branch=f, else_branch=f)[0]
+
+    def select(table, x):
+        branches = [define(lambda table, x: x + 1)]
+        return raw.Case(branch_index=0, input=[table, x], Tout=[x.dtype], branches=branches)[0]
+
+    def repeat(table, x):
+        going = function.Defun(tf.resource, tf.float32)(lambda table, x: x < 1)
+        return raw.While(input=[table, x], cond=going, body=define(lambda h, x: (h, x + 1)))[1]
+
+    def inlined(y):
+        y.op._set_attr("_lower_using_switch_merge", AttrValue(b=True))
+        return y
+
+    def within_a_function(table, x):
+        @function.Defun(tf.resource, tf.float32)
+        def outer(table, x):
+            choose(table, x)
+            return x + 1
+
+        return outer(table, x)
+
+    for call in [
+        lambda table, x: define(lambda table, x: x + 1)(table, x),
+        choose,
+        select,
+        repeat,
+        within_a_function,
+        lambda table, x: inlined(choose(table, x)),
+        lambda table, x: inlined(repeat(table, x)),
+    ]:
+        with t.session() as s:
+            x = s.input(shape=[])
+            table = raw.MutableHashTableV2(key_dtype=tf.int64, value_dtype=tf.float32)
+            s.run(call(table, x), {x: 0.5})
+            s.run(raw.LookupTableSizeV2(table_handle=table))
+
+
+@cases
+def anonymous_variables_are_new_each_time(t):
+    def use(x):
+        name = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+        handle = raw.VarHandleOp(dtype=tf.float32, shape=[], shared_name=name)
+        with tf.control_dependencies([x]):
+            was_set = raw.VarIsInitializedOp(resource=handle)
+        with tf.control_dependencies([was_set]):
+            assign = raw.AssignVariableOp(resource=handle, value=x)
+        with tf.control_dependencies([assign]):
+            return raw.ReadVariableOp(resource=handle, dtype=x.dtype) + tf.cast(was_set, x.dtype)
+
+    in_both_forms(t, lambda x: use(use(x)), 2.0)
+    in_both_forms(
+        t, lambda x: tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, use(y)), (0, x)), 2.0
+    )

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/hash_table.h"
 #include "compiler/import/lower.h"
+#include "graph/anonymous.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
 
@@ -35,6 +36,8 @@ struct Scope {
   Call* call = nullptr;
   // Whether its values may be dead, or belong to a v1 frame.
   bool has_v1_control_flow = false;
+  // Whether all its effects run, and not only those that it lists.
+  bool runs_every_effect = false;
   HashMap<std::string_view, int> arg_positions;
   HashMap<const NodeDef*, Node*> made;
   HashMap<const NodeDef*, Call*> calls;
@@ -73,6 +76,23 @@ bool IsV1ControlFlow(const NodeDef& def) {
   return def.op.ends_with("Switch") || def.op == "_SwitchN" || def.op.ends_with("Enter");
 }
 
+bool HasEffect(const OpDef& op) {
+  constexpr std::string_view kCalls[] = {"Case", "If", "StatefulPartitionedCall", "While"};
+  const bool only_reads = op.Has(kReadsOnly) && !op.outputs.empty();
+  return (op.Has(kStateful | kChecks) && !only_reads) || std::ranges::count(kCalls, op.name) > 0;
+}
+
+// The ops that are not in the table and whose results go nowhere, so that they can only be effects.
+void AddUnknownEffects(const FunctionDef& function, std::vector<std::string>& effects) {
+  HashSet<std::string_view> used;
+  const auto use = [&](std::string_view text) { used.insert(text.substr(0, text.find(':'))); };
+  std::ranges::for_each(function.returns, use);
+  for (const NodeDef& def : function.nodes) std::ranges::for_each(def.inputs, use);
+  for (const NodeDef& def : function.nodes) {
+    if (!used.contains(def.name) && FindOp(def.op) == nullptr) effects.push_back(def.name);
+  }
+}
+
 // Works from a list rather than by recursion, because graphs are deeper than stacks.
 class Linker {
  public:
@@ -93,16 +113,16 @@ class Linker {
   }
 
   Graph LinkRegion(const FunctionRef& function, const std::vector<DType>& dtypes,
-                   std::string prefix, int depth) {
+                   std::string prefix, int depth, bool runs_every_effect) {
     Instantiate(root_, function, dtypes.size(), std::move(prefix), depth);
+    root_.runs_every_effect = runs_every_effect;
     for (size_t i = 0; i < dtypes.size(); ++i) {
       graph_.AddArg(root_.prefix + root_.function->inputs[i].name, {dtypes[i]});
     }
     for (const std::string& name : root_.function->returns)
       graph_.results.push_back(Resolve(root_, name));
-    for (const std::string& name : root_.function->control_returns) {
+    for (const std::string& name : EffectsOf(root_))
       graph_.targets.push_back(ResolveControl(root_, name));
-    }
     return Drain();
   }
 
@@ -253,7 +273,7 @@ class Linker {
     Node& done = NewNode(scope.prefix + def.name, FindOp("NoOp"));
     AddCallControls(*call, done);
     // A function that does not say which nodes are its effects must be run whole.
-    if (call->effects == nullptr) {
+    if (call->body.function->control_returns.empty()) {
       for (size_t i = 0; i < call->outputs.size(); ++i)
         done.controls.push_back(&CallOutput(*call, i));
     }
@@ -304,8 +324,9 @@ class Linker {
     call.outputs.resize(
         std::min(call.body.function->returns.size(), call.body.function->outputs.size()));
     AddStart(scope, def, call);
-    std::vector<std::string> effects = call.body.function->control_returns;
-    if (effects.empty() && !partitioned) effects = UnlistedEffects(*call.body.function);
+    call.body.runs_every_effect = !partitioned || scope.runs_every_effect;
+    std::vector<std::string> effects = EffectsOf(call.body);
+    if (!partitioned) AddUnknownEffects(*call.body.function, effects);
     if (!effects.empty()) {
       call.effects = &NewNode(name, FindOp("NoOp"));
       pending_.emplace_back([this, &call, effects = std::move(effects)] {
@@ -316,14 +337,17 @@ class Linker {
     return &call;
   }
 
-  // Old functions, which are called by their names, list no effects, and TensorFlow runs all of
-  // them.
-  std::vector<std::string> UnlistedEffects(const FunctionDef& function) const {
-    std::vector<std::string> names;
-    for (const NodeDef& def : function.nodes) {
+  // Where TensorFlow inlines a function, it keeps only the effects that the function lists. Where
+  // it calls one, as it does the old kind, which list none, it runs every stateful node.
+  std::vector<std::string> EffectsOf(const Scope& scope) const {
+    std::vector<std::string> names = scope.function->control_returns;
+    if (!scope.runs_every_effect) return names;
+    HashSet<std::string_view> listed;
+    for (const std::string& name : scope.function->control_returns) listed.insert(name);
+    for (const NodeDef& def : scope.function->nodes) {
       const OpDef* op = FindOp(def.op);
-      if (op != nullptr ? op->Has(kStateful | kChecks) && !op->Has(kReadsOnly)
-                        : shared_.source.functions.contains(def.op))
+      if ((op != nullptr ? HasEffect(*op) : shared_.source.functions.contains(def.op)) &&
+          !listed.contains(def.name))
         names.push_back(def.name);
     }
     return names;
@@ -379,6 +403,8 @@ class Linker {
       for (const Port& port : ports) node.outputs.push_back({port.dtype});
       if (def.op.ends_with("Enter"))
         node.attrs.Set("frame_name", scope.prefix + node.attrs["frame_name"].AsString());
+      if (node.Is("VarHandleOp") && node.attrs["shared_name"].AsString() == kAnonymousName)
+        node.op = FindOp(kNewVariableOp);
       AddRegions(node, scope.depth + 1);
     } catch (const Error&) {
       RethrowWithContext(Describe(node));
@@ -402,8 +428,10 @@ class Linker {
   void AddRegions(Node& node, int depth) {
     const Attrs& attrs = node.attrs;
     const auto add = [&](const Attr& function, const Attr& dtypes, std::string_view label) {
+      const Attr* inlines = attrs.Find("_lower_using_switch_merge");
       Graph region = Linker(shared_).LinkRegion(function.AsFunc(), dtypes.AsTypes(),
-                                                absl::StrCat(node.name, "/", label, "/"), depth);
+                                                absl::StrCat(node.name, "/", label, "/"), depth,
+                                                inlines == nullptr || *inlines != Attr(true));
       if (!shared_.linked.missing_ops.empty() || !shared_.linked.unfed_placeholders.empty()) return;
       node.regions.push_back(std::make_shared<Graph>(shared_.finish(std::move(region))));
     };

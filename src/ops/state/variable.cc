@@ -1,6 +1,7 @@
 // Making, reading and assigning variables. A ref variable is a resource variable underneath.
 #include "tensor/variable.h"
 
+#include "graph/anonymous.h"
 #include "graph/resources.h"
 #include "ops/op_support.h"
 
@@ -12,6 +13,13 @@ Kernel PrepareHandle(PrepareContext& c) {
   c.SetConstant(0,
                 HandleTensor(DType::kResource, c.resources().FindOrCreate<Variable>(name, name)));
   return {};
+}
+
+Kernel PrepareNew(PrepareContext& c) {
+  c.Promise(0, Shape());
+  return [name = c.name()](RunContext& r) {
+    r.SetOutput(0, HandleTensor(DType::kResource, std::make_shared<Variable>(name)));
+  };
 }
 
 Kernel PrepareRead(PrepareContext& c) {
@@ -58,12 +66,13 @@ constexpr unsigned kReads = kStateful | kReadsOnly | kAnyShape;
 constexpr unsigned kWrites = kStateful | kAnyShape | kKeepsInputs;
 constexpr const char* kRefAttrs =
     "shape: shape; dtype: type; container: string = ''; shared_name: string = ''";
+constexpr const char* kHandleAttrs =
+    "container: string = ''; shared_name: string = ''; debug_name: string = ''; dtype: type; "
+    "shape: shape; allowed_devices: list(string) = []";
 
 const OpRegistration kOps = {
-    {"VarHandleOp", "-> resource: resource",
-     "container: string = ''; shared_name: string = ''; debug_name: string = ''; dtype: type; "
-     "shape: shape; allowed_devices: list(string) = []",
-     PrepareHandle},
+    {"VarHandleOp", "-> resource: resource", kHandleAttrs, PrepareHandle},
+    {kNewVariableOp, "-> resource: resource", kHandleAttrs, PrepareNew, kStateful},
     {"Variable", "-> ref: ref dtype", kRefAttrs, PrepareHandle},
     {"VariableV2", "-> ref: ref dtype", kRefAttrs, PrepareHandle},
     {"ReadVariableOp", "resource: resource -> value: dtype", "dtype: type", PrepareRead, kReads},
