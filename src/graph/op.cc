@@ -35,6 +35,30 @@ std::vector<Port> Expand(const std::vector<ArgDef>& args, const Attrs& attrs) {
   return ports;
 }
 
+// TensorFlow ignores every attribute that it does not know, which is right only at the attribute's
+// default. A new attribute's default keeps the op as it was, so it is taken to be a value that
+// asks for nothing, or a dtype that the node has anyway.
+bool ChangesNothing(const OpDef& op, const Attrs& attrs, std::string_view name, const Attr& value) {
+  switch (value.kind()) {
+    case Attr::Kind::kBool:
+      return !value.AsBool();
+    case Attr::Kind::kInt:
+      return value.AsInt() == 0 && name.find("axis") == std::string_view::npos;
+    case Attr::Kind::kString:
+      return value.AsString().empty();
+    case Attr::Kind::kList:
+      return value.AsList().empty();
+    case Attr::Kind::kShape:
+      return !value.AsShape();
+    case Attr::Kind::kType:
+      return std::ranges::count(op.InputPorts(attrs), value.AsType(), &Port::dtype) +
+                 std::ranges::count(op.OutputPorts(attrs), value.AsType(), &Port::dtype) >
+             0;
+    default:
+      return false;
+  }
+}
+
 }  // namespace
 
 const AttrDef* OpDef::FindAttr(std::string_view attr_name) const {
@@ -46,11 +70,6 @@ void OpDef::CompleteAttrs(Attrs& values) const {
   if (const Attr* reason = values.Find(kUnreadableAttr)) {
     Throw(Code::kInvalidArgument, reason->AsString());
   }
-  for (const auto& [attr_name, value] : values) {
-    if (!attr_name.starts_with('_') && FindAttr(attr_name) == nullptr) {
-      Fail(Code::kUnimplemented, "attribute '", attr_name, "' is not supported");
-    }
-  }
   for (const AttrDef& def : attrs) {
     if (const Attr* value = values.Find(def.name)) {
       Require(Matches(def, *value), "attribute '", def.name, "' must be ",
@@ -60,6 +79,19 @@ void OpDef::CompleteAttrs(Attrs& values) const {
       values.Set(def.name, *def.default_value);
     }
   }
+  const auto is_known = [&](const Attrs::Entry& entry) {
+    return entry.first.starts_with('_') || FindAttr(entry.first) != nullptr;
+  };
+  if (std::ranges::all_of(values, is_known)) return;
+  Attrs known;
+  for (const Attrs::Entry& entry : values) {
+    if (is_known(entry)) {
+      known.Set(entry.first, entry.second);
+    } else if (!ChangesNothing(*this, values, entry.first, entry.second)) {
+      Fail(Code::kUnimplemented, "attribute '", entry.first, "' is not supported");
+    }
+  }
+  values = std::move(known);
 }
 
 void OpDef::InferAttrs(std::span<const DType> input_dtypes, Attrs& values) const {

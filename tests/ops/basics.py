@@ -2,6 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.attr_value_pb2 import AttrValue
 
 from tools.oracle.arrays import ALL
 from tools.oracle.cases import cases, v1
@@ -76,3 +77,28 @@ def references(t):
         s.run(tf.raw_ops.Assign(ref=ref, value=t.array([2])))
         s.run(tf.raw_ops.AssignAdd(ref=tf.raw_ops.RefIdentity(input=ref), value=t.array([2])))
         s.run([exists, ref + 0])
+
+
+@cases
+def attributes_of_later_versions(t):
+    """TensorFlow ignores them all. Rillet refuses those that may ask for another answer."""
+
+    def check(name, refused, **value):
+        def build(x):
+            y = tf.square(x)
+            y.op._set_attr(name, AttrValue(**value))
+            return y
+
+        t.graph(build, t.array([2]), refused=refused)
+
+    for off, on in [
+        ({"b": False}, {"b": True}),
+        ({"i": 0}, {"i": 1}),
+        ({"s": b""}, {"s": b"FAST"}),
+        ({"list": {}}, {"list": {"i": [1]}}),
+        ({"shape": {"unknown_rank": True}}, {"shape": {}}),
+        ({"type": tf.float32.as_datatype_enum}, {"type": tf.float64.as_datatype_enum}),
+    ]:
+        check("later", False, **off)
+        check("later", True, **on)
+    check("axis", True, i=0)
