@@ -1,5 +1,6 @@
 // models_test [gtest flags] [FOLDER] runs each case in FOLDER (../shared/models by default) as the
-// test Models.CASE. docs/testing.md gives the format.
+// test Models.CASE. docs/testing.md gives the format. With --if-present before FOLDER, it is no
+// failure that there are none.
 // models_test --verdict CASE prints "match", "refused WHY" or "wrong WHY" for one case's folder.
 #include <gtest/gtest.h>
 
@@ -57,7 +58,8 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   if (argc == 3 && argv[1] == std::string_view("--verdict"))
     return rillet::PrintVerdict(argv[2]), 0;
-  const std::string folder = argc > 1 ? argv[1] : "../shared/models";
+  const bool optional = argc == 1 || argv[1] == std::string_view("--if-present");
+  const std::string folder = argc > 1 ? argv[argc - 1] : "../shared/models";
   int cases = 0;
   for (const std::string& name : rillet::NamesIn(folder)) {
     if (!std::ifstream(absl::StrCat(folder, "/", name, "/case.json"))) continue;
@@ -66,8 +68,8 @@ int main(int argc, char** argv) {
   }
   if (cases == 0) {
     rillet::AddTest("Models", "Absent", [=] {
-      ASSERT_EQ(argc, 1) << "there are no cases in " << folder;
-      GTEST_SKIP() << "there is no " << folder << ", so no public model was checked";
+      ASSERT_TRUE(optional) << "there are no cases in " << folder;
+      GTEST_SKIP() << "there is no " << folder << ", so none of its models was checked";
     });
   }
   return RUN_ALL_TESTS();

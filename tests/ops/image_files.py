@@ -188,3 +188,5 @@ def encoding(t):
             t.graph(round_trip, t.array([2, 2, 3, channels], dtype, 0, 65535))
     t.op("EncodePng", pixels(t, 2, 2, 5))
     t.op("EncodePng", pixels(t, 2, 2, 3), compression=10)
+    for shape in [(0, 2, 2, 3), (2, 0, 2, 2, 3), (0, 0, 2, 3), (0, 2, 2, 5)]:
+        t.op("EncodePng", np.zeros(shape, np.uint8))

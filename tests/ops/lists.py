@@ -53,6 +53,15 @@ def list_reads(t):
         lambda x: stack(put(reserve(None, 3), 1, x)),
         lambda x: get(put(reserve([-1, 2], 3), 1, x), 0),
         lambda x: get(reserve([-1, 2], 1), 0, element_shape=[3, -1]),
+        lambda x: get(put(reserve(None, 2), 0, x), 1, element_shape=[5]),
+        lambda x: get(put(reserve(None, 2), 0, x), 1, element_shape=tf.cast(x[0] * 0, tf.int32)),
+        lambda x: get(reserve(None, 1), 0, element_shape=tf.constant([2], tf.int64)),
+        lambda x: raw.TensorListPopBack(
+            input_handle=put(reserve(None, 2), 0, x), element_shape=[5], element_dtype=F
+        )[1],
+        lambda x: list_ops.tensor_list_gather(
+            put(reserve(None, 2), 0, x), [1], F, element_shape=[5]
+        ),
         lambda x: stack(list_ops.tensor_list_resize(from_tensor(x), 5)),
         lambda x: stack(
             raw.TensorListSetItem(
@@ -217,6 +226,25 @@ def tensor_arrays(t):
         closed,
     ]:
         t.graph(build, t.array([3, 2]), v1_control_flow=True)
+
+
+@cases
+def gradients_of_arrays_that_grew(t):
+    def check(fill, use, order):
+        def build(x):
+            rows = fill(array(2, dynamic_size=True), x).write(3, x[:1] * 2).write(2, x[:1] * 3)
+            y = use(rows) ** 3
+            for _ in range(order):
+                (y,) = tf.gradients(y, x)
+            return y
+
+        for v1_control_flow in (False, True):
+            t.graph(build, t.array([2, 2]), static=t.flag(), v1_control_flow=v1_control_flow)
+
+    for use in [lambda a: a.concat(), lambda a: a.stack(), lambda a: a.read(0) * a.read(3)]:
+        check(lambda a, x: a.unstack(x[:, None]), use, 1)
+        for order in (1, 2):
+            check(lambda a, x: a.split(x, [1, 1]), use, order)
 
 
 @cases

@@ -94,6 +94,20 @@ def fake_quantization(t):
 
 
 @cases
+def quantization_at_ties(t):
+    exactly = {"rtol": 0, "atol": 0}
+    for low, high in [(-3.0, 3.0), (0.0, 6.0), (-0.7, 1.9)]:
+        ties = ((np.arange(-128, 256, 3) + 0.5) * (high - low) / 255).astype(np.float32)
+        x = np.stack([np.nextafter(ties, -9), ties, np.nextafter(ties, 9)], 1)
+        t.op("FakeQuantWithMinMaxArgs", x, min=low, max=high, **exactly)
+        t.op("FakeQuantWithMinMaxVars", x, low, high, **exactly)
+        t.op("FakeQuantWithMinMaxVarsPerChannel", x, [low] * 3, [high] * 3, **exactly)
+        for mode in ["HALF_UP", "HALF_TO_EVEN"]:
+            options = {"range_given": t.flag(), "round_mode": mode, **exactly}
+            t.op("QuantizeAndDequantizeV2", x, low, high, **options)
+
+
+@cases
 def quantize_and_dequantize(t):
     for dtype in FLOATS * 5:
         x, axis, bits = t.array([2, 3, 2], dtype), t.integer(-1, 2), t.integer(2, 8)

@@ -4,14 +4,21 @@
 namespace rillet {
 namespace {
 
+// An element that was never set has the shape that the op is given, whatever the others have.
+PartialShape ShapeOfReads(const PrepareContext& c, int shape_input) {
+  const PartialShape written = ReadableShape(c.fact(0).element_shape);
+  const PartialShape claimed = ConstantElementShape(c, shape_input);
+  if (c.constant(shape_input) == nullptr || !Compatible(written, claimed)) return std::nullopt;
+  return Refine(written, claimed);
+}
+
 // Takes elements from the list in input 0, for an op whose input `shape_input` describes them.
 class Reader {
  public:
   Reader(const PrepareContext& c, int shape_input)
       : dtype_(c.attr("element_dtype").AsType()),
         shape_input_(shape_input),
-        promised_(RefineIfCompatible(ReadableShape(c.fact(0).element_shape),
-                                     ConstantElementShape(c, shape_input))) {}
+        promised_(ShapeOfReads(c, shape_input)) {}
 
   // The shape of whatever is read.
   const PartialShape& promised() const { return promised_; }

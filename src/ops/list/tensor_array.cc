@@ -1,5 +1,6 @@
 // TensorArray: the write-once array of graphs with v1 control flow. It lives as long as its handle.
 #include <mutex>
+#include <optional>
 
 #include "cpu/elementwise/combine.h"
 #include "ops/list/sequence.h"
@@ -31,6 +32,12 @@ class TensorArray final : public Container {
   void RequireDType(DType dtype) const {
     Require(dtype == options_.dtype, "the TensorArray holds ", options_.dtype, ", not ", dtype);
   }
+
+  void NoteSplit() {
+    if (!options_.is_gradient) split_size_ = size();
+  }
+  // The gradient of a split is a concatenation, which leaves out what the array gained later.
+  int64_t ConcatSize() const { return options_.is_gradient && split_size_ ? *split_size_ : size(); }
 
   void Close() {
     closed_ = true;
@@ -91,6 +98,7 @@ class TensorArray final : public Container {
                                               .is_gradient = true},
                                       size());
     gradient->order_ = order_ + 1;
+    gradient->split_size_ = split_size_;
     for (int64_t i = 0; i < size(); ++i) gradient->states_[i].shape = extend(states_[i].shape);
     return gradients_.emplace_back(source, std::move(gradient)).second;
   }
@@ -123,6 +131,7 @@ class TensorArray final : public Container {
   Options options_;
   std::vector<State> states_;
   std::vector<std::pair<std::string, Handle>> gradients_;
+  std::optional<int64_t> split_size_;
   int order_ = 0;
   bool closed_ = false;
 };
@@ -201,6 +210,7 @@ Kernel PrepareSplit(PrepareContext& c) {
     Require(count == array->size() || (array->options().grows && count > array->size()),
             "a TensorArray of ", array->size(), " cannot be split into ", count);
     for (int64_t i = 0; i < count; ++i) array->Write(i, std::move(parts[i]));
+    array->NoteSplit();
     SetFlow(r);
   };
 }
@@ -236,8 +246,8 @@ Kernel PrepareConcat(PrepareContext& c) {
   return [rest, dtype = c.output_dtype(0)](RunContext& r) {
     const Locked array(r);
     array->RequireDType(dtype);
-    std::vector<Tensor> items(array->size());
-    for (int64_t i = 0; i < array->size(); ++i) items[i] = array->Read(i);
+    std::vector<Tensor> items(array->ConcatSize());
+    for (int64_t i = 0; i < std::ssize(items); ++i) items[i] = array->Read(i);
     ConcatItems(r, items, rest, [](int64_t) { return kUnknownDim; });
   };
 }

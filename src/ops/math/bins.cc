@@ -11,7 +11,8 @@ namespace {
 // What the forms of Bincount share. Their last inputs are the number of bins and the weights.
 class BinCounter {
  public:
-  BinCounter(PrepareContext& c, int values, bool binary)
+  // With `flat`, the weights need only be as many as the values.
+  BinCounter(PrepareContext& c, int values, bool binary, bool flat = true)
       : values_(values),
         weights_(c.num_inputs() - 1),
         bytes_(DTypeSize(c.dtype(weights_))),
@@ -20,7 +21,8 @@ class BinCounter {
     RequireRank(c.shape(weights_ - 1), 0, "size");
     bins_ = c.int_scalar(weights_ - 1);
     Require(bins_ >= 0, "size must not be negative, but is ", bins_);
-    Require(!weighted_ || c.shape(weights_) == c.shape(values),
+    Require(!weighted_ || c.shape(weights_) == c.shape(values) ||
+                (flat && c.shape(weights_).elements() == c.shape(values).elements()),
             "weights must be empty or have shape ", c.shape(values), ", but have shape ",
             c.shape(weights_));
     add_ = Dispatch<NumberTypes>(c.dtype(weights_), []<class T>() { return &AddWeight<T>; });
@@ -57,8 +59,7 @@ class BinCounter {
   decltype(&AddWeight<float>) add_ = nullptr;
 };
 
-Kernel CountRows(PrepareContext& c, bool by_row, bool binary) {
-  const BinCounter counter(c, 0, binary);
+Kernel CountRows(PrepareContext& c, const BinCounter& counter, bool by_row) {
   c.SetShape(0, by_row ? Shape{c.shape(0)[0], counter.bins()} : Shape{counter.bins()});
   return [counter, width = by_row ? c.shape(0)[1] : c.shape(0).elements()](RunContext& r) {
     BinCounter::Clear(r);
@@ -68,11 +69,14 @@ Kernel CountRows(PrepareContext& c, bool by_row, bool binary) {
   };
 }
 
-Kernel PrepareBincount(PrepareContext& c) { return CountRows(c, false, false); }
+Kernel PrepareBincount(PrepareContext& c) {
+  return CountRows(c, BinCounter(c, 0, /*binary=*/false), /*by_row=*/false);
+}
 
 Kernel PrepareDenseBincount(PrepareContext& c) {
   Require(c.shape(0).rank() <= 2, "input must have rank 2 or less, but has shape ", c.shape(0));
-  return CountRows(c, c.shape(0).rank() == 2, c.attr("binary_output").AsBool());
+  const BinCounter counter(c, 0, c.attr("binary_output").AsBool(), /*flat=*/false);
+  return CountRows(c, counter, c.shape(0).rank() == 2);
 }
 
 Kernel PrepareSparseBincount(PrepareContext& c) {

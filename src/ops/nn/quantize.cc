@@ -19,8 +19,10 @@ enum class Range { kAttributes, kScalars, kPerChannel };
 // which way ties fall.
 class Levels {
  public:
-  Levels(float min, float max, float first, float last)
+  // With `divides`, a value is divided by the step, and not multiplied by its inverse.
+  Levels(float min, float max, float first, float last, bool divides)
       : collapsed_(min == 0 && max == 0),
+        divides_(divides),
         step_((max - min) / (last - first)),
         per_step_((last - first) / (max - min)) {
     const float zero = std::round(std::clamp(first - min / step_, first, last));
@@ -31,14 +33,15 @@ class Levels {
 
   float Round(float x) const {
     const float shifted = std::max(std::min(x, high_), low_) - low_;
-    return collapsed_ ? 0 : std::floor(shifted * per_step_ - zero_level_ + 0.5F) * step_;
+    const float level = divides_ ? shifted / step_ : shifted * per_step_;
+    return collapsed_ ? 0 : std::floor(level - zero_level_ + 0.5F) * step_;
   }
   bool Passes(float x) const { return collapsed_ || (x >= low_ && x <= high_); }
   bool Below(float x) const { return x < low_; }
   bool Above(float x) const { return x > high_; }
 
  private:
-  bool collapsed_;
+  bool collapsed_, divides_;
   float step_, per_step_, low_, high_, zero_level_;
 };
 
@@ -78,7 +81,8 @@ class FakeQuant {
     const bool fixed = range_ == Range::kAttributes;
     for (int64_t i = 0; i < channels_; ++i) {
       std::construct_at(levels + i, fixed ? min_ : r.in<float>(x_ + 1)[i],
-                        fixed ? max_ : r.in<float>(x_ + 2)[i], first_, last_);
+                        fixed ? max_ : r.in<float>(x_ + 2)[i], first_, last_,
+                        range_ == Range::kScalars);
     }
     return levels;
   }

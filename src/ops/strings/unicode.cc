@@ -23,10 +23,9 @@ struct Encoding {
 };
 
 constexpr Encoding kUtf8 = {"utf8"};
-constexpr Encoding kUtf16 = {"utf16be", 2};
 constexpr Encoding kEncodings[] = {
     kUtf8,
-    kUtf16,
+    {"utf16be", 2},
     {"utf16le", 2, true},
     {"utf16", 2, false, true},
     {"utf32be", 4},
@@ -144,8 +143,6 @@ class ErrorPolicy {
     Require(IsCodePoint(c.attr("replacement_char").AsInt()), "replacement_char is no character");
   }
 
-  bool ignores() const { return ignore_; }
-
   // Puts `point` right. False if it should be left out.
   bool Admit(int32_t& point) const {
     Require(!strict_ || point != kMalformed, "the input is not valid Unicode");
@@ -189,25 +186,8 @@ std::string Encode(std::span<const int32_t> points, const Encoding& encoding,
                    const ErrorPolicy& policy) {
   std::string text;
   for (int32_t point : points) {
-    const bool noncharacter = (point & 0xFFFE) == 0xFFFE || (point >= 0xFDD0 && point <= 0xFDEF);
-    if (noncharacter || !IsCodePoint(point)) point = kMalformed;
+    if (!IsCodePoint(point)) point = kMalformed;
     if (policy.Admit(point)) Append(text, point, encoding);
-  }
-  return text;
-}
-
-// Told to ignore errors, TensorFlow drops only what UTF-16 cannot hold, and goes on from there.
-std::string EncodeUnchecked(std::span<const int32_t> points, const Encoding& encoding) {
-  std::string wide;
-  for (const int32_t point : points) {
-    if (point >= 0 && point <= 0x10FFFF) Append(wide, point, kUtf16);
-  }
-  if (encoding.unit_bytes == 2) return wide;
-  std::string text;
-  for (Decoder decoder(wide, kUtf16); decoder.left() > 0;) {
-    const uint32_t lone_half = encoding.unit_bytes == 1 ? kReplacement : decoder.PeekUnit();
-    const int32_t point = decoder.Next();
-    Append(text, point == kMalformed ? lone_half : point, encoding);
   }
   return text;
 }
@@ -220,8 +200,7 @@ Kernel PrepareEncode(PrepareContext& c) {
     const std::vector<int64_t> splits = CheckedSplits(r.input(1), r.input(0).size());
     for (int64_t row = 0; row < r.output(0).size(); ++row) {
       const std::span points(r.in<int32_t>(0) + splits[row], splits[row + 1] - splits[row]);
-      r.out<std::string>(0)[row] =
-          policy.ignores() ? EncodeUnchecked(points, encoding) : Encode(points, encoding, policy);
+      r.out<std::string>(0)[row] = Encode(points, encoding, policy);
     }
   };
 }
