@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <exception>
 #include <mutex>
@@ -13,6 +14,7 @@
 
 #include "base/float_mode.h"
 #include "base/fork.h"
+#include "base/thread_allocator.h"
 
 namespace rillet {
 namespace {
@@ -57,9 +59,73 @@ class ScopedSignalBlock {
   sigset_t saved_;
 };
 
+// A place for one parallel loop at a time, whose tasks any thread may claim.
+class Loop {
+ public:
+  bool Occupy() {
+    return !occupied_.load(std::memory_order_relaxed) &&
+           !occupied_.exchange(true, std::memory_order_acquire);
+  }
+
+  // Offers the tasks from `first` up to `end`.
+  void Open(int first, int end, const absl::FunctionRef<void(int)>& task) {
+    task_ = &task;
+    end_ = end;
+    allocator_ = thread_allocator;
+    unfinished_.store(end - first, std::memory_order_relaxed);
+    unclaimed_.store(end - first);
+  }
+
+  bool has_work() const { return unclaimed_.load() > 0; }
+
+  // The plain members are read only after a claim, when the loop cannot end without this thread.
+  void Work() {
+    int left = unclaimed_.load(std::memory_order_relaxed);
+    while (left > 0) {
+      if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
+      const int index = end_ - left;
+      thread_allocator = allocator_;
+      try {
+        (*task_)(index);
+      } catch (...) {
+        const std::scoped_lock lock(error_mutex_);
+        if (!error_ || index < failed_task_) {
+          error_ = std::current_exception();
+          failed_task_ = index;
+        }
+      }
+      if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_one();
+      left = unclaimed_.load(std::memory_order_relaxed);
+    }
+  }
+
+  // Waits for the tasks that others have claimed, and leaves the place.
+  void Close() {
+    if (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
+      while (const int left = unfinished_.load()) unfinished_.wait(left);
+    }
+    const std::exception_ptr error = std::exchange(error_, nullptr);
+    occupied_.store(false, std::memory_order_release);
+    if (error) std::rethrow_exception(error);
+  }
+
+ private:
+  // Idle workers poll the first line, and the loop's caller the second.
+  alignas(64) std::atomic<int> unclaimed_ = 0;
+  int end_ = 0;
+  const absl::FunctionRef<void(int)>* task_ = nullptr;
+  Allocator* allocator_ = nullptr;
+  alignas(64) std::atomic<int> unfinished_ = 0;
+  std::atomic<bool> occupied_ = false;
+  std::mutex error_mutex_;
+  std::exception_ptr error_;
+  int failed_task_ = 0;
+};
+
 }  // namespace
 
-// The workers, and the one loop that they serve.
+// The workers, and the loops that they serve. A caller works only on its own loop, and waits only
+// for tasks that are running, so loops may nest and none waits for another.
 class ThreadPool::Crew {
  public:
   Crew(int workers, const std::function<void(int)>& on_start) {
@@ -83,64 +149,66 @@ class ThreadPool::Crew {
   bool inherited() const { return generation_ != ForkGeneration(); }
 
   void Run(int count, absl::FunctionRef<void(int)> task) {
-    task_ = &task;
-    count_ = count;
-    unfinished_.store(count, std::memory_order_relaxed);
-    unclaimed_.store(count);
-    unclaimed_.notify_all();
-    Work();
-    if (!SpinUntil([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
-      while (const int left = unfinished_.load()) unfinished_.wait(left);
+    for (int first = 0; first < count; ++first) {
+      if (Loop* loop = Occupy()) {
+        loop->Open(first, count, task);
+        if (sleepers_.load() > 0) Wake();
+        loop->Work();
+        return loop->Close();
+      }
+      task(first);
     }
-    if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
   }
 
  private:
-  static constexpr int kStop = -1;
+  static constexpr int kMaxLoops = 64;
+
+  // Null if every place is taken.
+  Loop* Occupy() {
+    for (int place = 0; place < kMaxLoops; ++place) {
+      if (!loops_[place].Occupy()) continue;
+      int used = used_.load();
+      while (used <= place && !used_.compare_exchange_weak(used, place + 1)) {
+      }
+      return &loops_[place];
+    }
+    return nullptr;
+  }
+
+  void Wake() {
+    ++alarms_;
+    alarms_.notify_all();
+  }
 
   void Stop() {
-    unclaimed_.store(kStop);
-    unclaimed_.notify_all();
+    stopping_ = true;
+    Wake();
     for (std::thread& worker : workers_) worker.join();
   }
 
   void Serve() {
     const ScopedFloatMode float_mode;
-    while (unclaimed_.load() != kStop) {
-      Work();
-      if (!SpinUntil([&] { return unclaimed_.load(std::memory_order_relaxed) != 0; })) {
-        unclaimed_.wait(0);
-      }
+    const auto wanted = [&] {
+      return stopping_ || std::any_of(loops_.begin(), loops_.begin() + used_.load(),
+                                      std::mem_fn(&Loop::has_work));
+    };
+    while (!stopping_) {
+      for (int place = 0; place < used_.load(); ++place) loops_[place].Work();
+      if (SpinUntil(wanted)) continue;
+      // Either a caller sees this sleeper, or this sees its loop.
+      const int alarm = alarms_.load();
+      ++sleepers_;
+      if (!wanted()) alarms_.wait(alarm);
+      --sleepers_;
     }
   }
 
-  // task_ and count_ are read only after a claim, when the loop cannot end without this thread.
-  void Work() {
-    int left = unclaimed_.load(std::memory_order_relaxed);
-    while (left > 0) {
-      if (!unclaimed_.compare_exchange_weak(left, left - 1, std::memory_order_acquire)) continue;
-      const int index = count_ - left;
-      try {
-        (*task_)(index);
-      } catch (...) {
-        const std::scoped_lock lock(error_mutex_);
-        if (!error_ || index < failed_task_) {
-          error_ = std::current_exception();
-          failed_task_ = index;
-        }
-      }
-      if (unfinished_.fetch_sub(1) == 1) unfinished_.notify_one();
-      left = unclaimed_.load(std::memory_order_relaxed);
-    }
-  }
-
-  alignas(64) std::atomic<int> unclaimed_ = 0;
-  const absl::FunctionRef<void(int)>* task_ = nullptr;
-  int count_ = 0;
-  alignas(64) std::atomic<int> unfinished_ = 0;
-  std::mutex error_mutex_;
-  std::exception_ptr error_;
-  int failed_task_ = 0;
+  std::array<Loop, kMaxLoops> loops_;
+  // No later place has ever had a loop.
+  std::atomic<int> used_ = 0;
+  std::atomic<int> sleepers_ = 0;
+  std::atomic<int> alarms_ = 0;
+  std::atomic<bool> stopping_ = false;
   const int generation_ = ForkGeneration();
   std::vector<std::thread> workers_;
 };
@@ -150,23 +218,26 @@ ThreadPool::ThreadPool(int threads, std::function<void(int)> on_start)
 
 ThreadPool::~ThreadPool() {
   // The parent's threads cannot be joined in a child, so their records are abandoned.
-  if (crew_ && crew_->inherited()) std::ignore = crew_.release();
+  if (const Crew* crew = crew_; crew != nullptr && !crew->inherited()) delete crew;
 }
 
 void ThreadPool::Run(int count, absl::FunctionRef<void(int)> task) {
-  if (count < 2 || threads_ == 1 || busy_.exchange(true, std::memory_order_acquire)) {
+  if (count < 2 || threads_ == 1) {
     for (int index = 0; index < count; ++index) task(index);
     return;
   }
   // Nested in the run's own, which keeps this thread from pausing while the workers are busy.
   const ForkGuard fork_guard;
-  const auto release = [](std::atomic<bool>* busy) {
-    busy->store(false, std::memory_order_release);
+  const auto missing = [&] {
+    const Crew* crew = crew_;
+    return crew == nullptr || crew->inherited();
   };
-  const std::unique_ptr<std::atomic<bool>, decltype(release)> turn(&busy_);
-  if (crew_ && crew_->inherited()) std::ignore = crew_.release();
-  if (!crew_) crew_ = std::make_unique<Crew>(threads_ - 1, on_start_);
-  crew_->Run(count, task);
+  if (missing()) {
+    static std::mutex starting;
+    const std::scoped_lock lock(starting);
+    if (missing()) crew_ = new Crew(threads_ - 1, on_start_);
+  }
+  crew_.load()->Run(count, task);
 }
 
 void ThreadPool::Split(int64_t count, double cost,

@@ -10,8 +10,8 @@
 namespace rillet {
 
 // Runs parallel loops. The caller works too, so `threads - 1` workers exist; they start on first
-// use, spin briefly between loops, and then sleep. Any thread may call at any time: while the
-// workers serve one loop, other loops (nested ones too) run on their own caller.
+// use, spin briefly between loops, and then sleep. Any thread may call at any time, also from a
+// task: the workers serve all open loops in turn, each with its caller's default allocator.
 class ThreadPool {
  public:
   // Each worker first calls `on_start` with its number, from 1; for example to pin itself.
@@ -43,8 +43,8 @@ class ThreadPool {
 
   const int threads_;
   const std::function<void(int)> on_start_;
-  std::atomic<bool> busy_ = false;
-  std::unique_ptr<Crew> crew_;  // Guarded by busy_.
+  // Owned. Null until the first loop.
+  std::atomic<Crew*> crew_ = nullptr;
 };
 
 }  // namespace rillet

@@ -7,7 +7,7 @@
 #include "c_api/graph.h"
 #include "c_api/status.h"
 #include "c_api/tensor.h"
-#include "device/device_support.h"
+#include "device/device_name.h"
 
 using namespace rillet;
 using namespace rillet::c_api;

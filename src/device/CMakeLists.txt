@@ -1,1 +1,1 @@
-rillet_layer(device rillet_graph rillet_formats)
+rillet_layer(device rillet_graph)

@@ -8,7 +8,7 @@
 #include "base/topology.h"
 #include "device/default_threads.h"
 #include "device/device_memory.h"
-#include "device/device_support.h"
+#include "device/device_name.h"
 #include "graph/graph.h"
 #include "graph/op.h"
 #include "tensor/elements.h"

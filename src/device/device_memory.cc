@@ -7,6 +7,7 @@
 #include "base/fork.h"
 #include "memory/block_ledger.h"
 #include "memory/quota.h"
+#include "memory/shrinkable.h"
 #include "rillet/memory/host_memory.h"
 
 namespace rillet {
@@ -49,7 +50,7 @@ class DeviceMemory::Account {
   }
 
  private:
-  struct Kind : Allocator {
+  struct Kind : Allocator, Shrinkable {
     void* Allocate(size_t bytes, size_t alignment) override {
       void* block = account->ledger_.Allocate(*source, bytes, alignment);
       if (block != nullptr) account->references_.fetch_add(1, std::memory_order_relaxed);
@@ -65,6 +66,10 @@ class DeviceMemory::Account {
     }
     std::optional<AllocatorStats> Stats() const override { return account->ledger_.Stats(); }
     void ReleaseFreeMemory() override { source->ReleaseFreeMemory(); }
+    void Shrink(void* block, size_t bytes, size_t kept) override {
+      ShrinkBlock(*source, block, bytes, kept);
+      account->ledger_.Shrink(block, kept);
+    }
 
     Account* account = nullptr;
     Allocator* source = nullptr;

@@ -1,6 +1,7 @@
 #include "exec/layout.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "graph/op.h"
 #include "memory/scoped_layout.h"
@@ -39,7 +40,9 @@ class Planner {
         on_device_(on_device),
         escapes_(slots.size(), !values),
         ends_(slots.size()),
-        places_(slots.size()) {}
+        places_(slots.size()) {
+    blocks_.reserve(steps.size());
+  }
 
   ArenaLayout Run(std::span<const int> results, const std::vector<bool>& inspected) {
     for (size_t i = 0; i < results.size(); ++i) {
@@ -56,13 +59,13 @@ class Planner {
         scratch[time] = NewBlock(time, time + 1, static_cast<int64_t>(step.prepared.scratch_bytes));
       }
     }
-    const ArenaLayout layout = Pack();
+    ArenaLayout layout = Pack();
     for (size_t time = 0; time < steps_.size(); ++time) {
       if (scratch[time] >= 0) steps_[time].scratch_offset = blocks_[scratch[time]].offset;
     }
     for (size_t slot = 0; slot < slots_.size(); ++slot) {
       if (places_[slot].block < 0) continue;
-      const Place place = Outermost(places_[slot]);
+      const Place& place = places_[slot];
       slots_[slot].storage = Slot::Storage::kArena;
       slots_[slot].offset = blocks_[place.block].offset + place.offset;
     }
@@ -77,7 +80,7 @@ class Planner {
       const Step& step = steps_[time];
       const bool holds =
           step.deferred || (step.prepared.kernel && step.node->op->Has(kKeepsInputs | kForwards));
-      for (const Wiring::Input& input : step.inputs) {
+      for (const Wiring::Input& input : step.wiring.inputs) {
         ends_[input.slot] = std::max(ends_[input.slot], time + 1);
         if (holds) escapes_[input.slot] = true;
       }
@@ -85,7 +88,7 @@ class Planner {
         const size_t slot = step.wiring.first_output + i;
         ends_[slot] = std::max(ends_[slot], time + 1);
         if (step.prepared.outputs[i].source != Source::kView) continue;
-        const int source = step.inputs[step.prepared.outputs[i].input].slot;
+        const int source = step.wiring.inputs[step.prepared.outputs[i].input].slot;
         ends_[source] = std::max(ends_[source], ends_[slot]);
         if (escapes_[slot]) escapes_[source] = true;
       }
@@ -115,7 +118,7 @@ class Planner {
     const OutputPlan& plan = step.prepared.outputs[output];
     const int slot = step.wiring.first_output + output;
     if (plan.source != Source::kExecutor && plan.source != Source::kView) return;
-    if (slots_[slot].attributes.on_host == on_device_) return;
+    if (slots_[slot].on_host == on_device_) return;
     const auto element_size = static_cast<int64_t>(DTypeSize(plan.fact.dtype));
     const int64_t elements = plan.fact.shape->elements();
     if (escapes_[slot] || !IsPlain(plan.fact.dtype) || elements < 0 || element_size == 0 ||
@@ -124,7 +127,7 @@ class Planner {
     const int64_t bytes = elements * element_size;
 
     if (plan.source == Source::kView) {
-      const Place& source = places_[step.inputs[plan.input].slot];
+      const Place& source = places_[step.wiring.inputs[plan.input].slot];
       places_[slot] = {source.block, source.offset + plan.first * element_size, bytes};
     } else {
       int block = output == 0 ? Overwritable(time, bytes) : -1;
@@ -133,25 +136,25 @@ class Planner {
       places_[slot] = {block, 0, bytes};
       if (step.node->Is("ConcatV2") && AdoptFields(step, block)) step.prepared.kernel = nullptr;
     }
-    slots_[slot].fact = plan.fact;
+    slots_[slot].fact = &plan.fact;
   }
 
   // The block of an input that this step may overwrite with its first output, or -1.
   int Overwritable(int time, int64_t bytes) const {
     const Step& step = steps_[time];
     if (!step.node->op->Has(kInPlace)) return -1;
-    for (const Wiring::Input& input : step.inputs) {
+    for (const Wiring::Input& input : step.wiring.inputs) {
       const Place place = Outermost(places_[input.slot]);
       if (!FillsItsBlock(place) || place.bytes != bytes ||
           blocks_[place.block].life.upper != time + 1 ||
-          slots_[input.slot].fact.dtype != step.dtypes[0]) {
+          slots_[input.slot].fact->dtype != step.wiring.dtypes[0]) {
         continue;
       }
       const auto overlaps_partly = [&](const Wiring::Input& other) {
         const Place other_place = Outermost(places_[other.slot]);
         return other_place.block == place.block && other_place != place;
       };
-      if (std::ranges::none_of(step.inputs, overlaps_partly)) return place.block;
+      if (std::ranges::none_of(step.wiring.inputs, overlaps_partly)) return place.block;
     }
     return -1;
   }
@@ -164,7 +167,7 @@ class Planner {
     if (shape.rank() == 0 || shape.Product(0, NormalizeAxis(axis, shape.rank())) != 1) return false;
     std::vector<int> fields;
     std::vector<int64_t> sizes;
-    for (const Wiring::Input& input : std::span(step.inputs).first(step.inputs.size() - 1)) {
+    for (const Wiring::Input& input : step.wiring.inputs.first(step.wiring.inputs.size() - 1)) {
       const Place place = Outermost(places_[input.slot]);
       if (!FillsItsBlock(place)) return false;
       fields.push_back(place.block);
@@ -191,15 +194,21 @@ class Planner {
 
   ArenaLayout Pack() {
     ArenaLayout layout;
-    std::vector<Block*> packed;
-    for (Block& block : blocks_) {
-      if (block.parent >= 0 || block.life.size == 0) continue;
-      packed.push_back(&block);
-      layout.buffers.push_back(block.life);
+    layout.buffers.reserve(blocks_.size());
+    const auto is_packed = [](const Block& block) {
+      return block.parent < 0 && block.life.size > 0;
+    };
+    for (const Block& block : blocks_) {
+      if (is_packed(block)) layout.buffers.push_back(block.life);
     }
-    const OffsetPlan plan = PlanOffsets(layout.buffers);
-    for (size_t i = 0; i < packed.size(); ++i) packed[i]->offset = plan.offsets[i];
-    layout.offsets = plan.offsets;
+    OffsetPlan plan = PlanOffsets(layout.buffers);
+    // Backwards, since a field comes before its parent. All offsets are the arena's from now on.
+    size_t left = layout.buffers.size();
+    for (Block& block : std::views::reverse(blocks_)) {
+      if (is_packed(block)) block.offset = plan.offsets[--left];
+      if (block.parent >= 0) block.offset += blocks_[block.parent].offset;
+    }
+    layout.offsets = std::move(plan.offsets);
     layout.bytes = plan.height;
     return layout;
   }

@@ -96,8 +96,8 @@ class Loop {
 
 const OpRegistration kOps = {
     {kLoopOp, "carried: T, invariant: Tinvariant -> output: T",
-     "T: list(type); Tinvariant: list(type)", [](PrepareContext& c) -> Kernel { return Loop(c); },
-     kAnyShape},
+     "T: list(type); Tinvariant: list(type)",
+     [](PrepareContext& c) { return NestingKernel(Loop(c)); }, kAnyShape},
 };
 
 }  // namespace

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "base/hash_table.h"
+#include "base/error.h"
+#include "base/stack.h"
 #include "exec/layout.h"
 #include "exec/run_state.h"
 #include "graph/control_flow.h"
@@ -11,18 +12,6 @@
 #include "rillet/status.h"
 
 namespace rillet {
-namespace {
-
-// A region's frame is given back while its queue may still be at work in it, so no other may have
-// it. Moves one of this queue's to the end, if there is one.
-bool PickFrameOf(const Queue& queue, std::vector<std::unique_ptr<RunState>>& idle) {
-  const auto own = std::ranges::find(idle, &queue, &RunState::queue);
-  if (own == idle.end()) return false;
-  std::swap(*own, idle.back());
-  return true;
-}
-
-}  // namespace
 
 class PlanBuilder {
  public:
@@ -36,6 +25,7 @@ class PlanBuilder {
         may_be_dead_(graph_.nodes().size()) {}
 
   void Build(bool use_arena, const Calling& calling) {
+    Reserve();
     for (const auto& node : graph_.nodes()) AddNode(*node);
     std::vector<int> results;
     results.reserve(graph_.results.size());
@@ -51,9 +41,13 @@ class PlanBuilder {
       // Only the arena has room for a prepared step's scratch.
       for (Step& step : steps_) step.deferred |= step.prepared.scratch_bytes > 0;
     }
-    std::erase_if(steps_, [&](const Step& step) {
-      return !step.prepared.kernel && HasOnlyFixedOutputs(step);
-    });
+    for (Step& step : steps_) {
+      if (!step.prepared.kernel && HasOnlyFixedOutputs(step)) {
+        plan_.kept_outputs_.push_back(std::move(step.prepared.outputs));
+        step.node = nullptr;
+      }
+    }
+    std::erase_if(steps_, [](const Step& step) { return step.node == nullptr; });
     FindLastUses(results);
     for (Step& step : steps_) Finish(step);
     if (plan_.accelerator_ != nullptr) FindRecordable();
@@ -73,18 +67,45 @@ class PlanBuilder {
     return true;
   }
 
+  // Steps hold spans of the plan's arrays, so those must never move.
+  void Reserve() {
+    size_t steps = 0;
+    size_t inputs = 0;
+    size_t outputs = 0;
+    size_t controls = 0;
+    for (const auto& node : graph_.nodes()) {
+      steps += node->op != constant_op_ && node->op != arg_op_;
+      inputs += node->inputs.size();
+      outputs += node->outputs.size();
+      controls += node->controls.size();
+    }
+    steps_.reserve(steps);
+    slots_.reserve(outputs);
+    plan_.inputs_.reserve(inputs);
+    plan_.dead_ifs_.reserve(inputs + controls);
+    plan_.releases_.reserve(outputs);
+    plan_.allocators_.reserve(outputs);
+    plan_.dtypes_.reserve(outputs);
+  }
+
+  // What has been added to `array` since it had `size` items.
+  template <class T>
+  static std::span<T> Since(size_t size, std::vector<T>& array) {
+    return std::span(array).subspan(size);
+  }
+
   void AddNode(const Node& node) {
     const auto first = static_cast<int>(slots_.size());
     first_slots_[node.id] = first;
-    slots_.resize(first + node.outputs.size());
-    for (int i = 0; std::cmp_less(i, node.outputs.size()); ++i)
-      slots_[first + i].attributes.on_host =
-          !IsOnDevice(node, i) || !IsPlain(node.outputs[i].dtype);
-    if (node.Is(kConstantOp)) {
+    for (int i = 0; std::cmp_less(i, node.outputs.size()); ++i) {
+      slots_.push_back({.on_host = plan_.accelerator_ == nullptr || !IsOnDevice(node, i) ||
+                                   !IsPlain(node.outputs[i].dtype)});
+    }
+    if (node.op == constant_op_) {
       SetConstant(first, node.outputs[0]);
       return;
     }
-    if (node.Is(kArgOp)) {
+    if (node.op == arg_op_) {
       may_be_dead_[node.id] = node.attrs.Find(kMayBeDeadMark) != nullptr;
       control_slots_[node.id] = first;
       return;
@@ -92,13 +113,21 @@ class PlanBuilder {
 
     Step& step = steps_.emplace_back();
     step.node = &node;
-    step.on_device = HasDeviceKernel(node);
-    step.wiring = {.first_output = first,
+    step.on_device = plan_.accelerator_ != nullptr && HasDeviceKernel(node);
+    const size_t inputs = plan_.inputs_.size();
+    for (const Value& input : node.inputs) plan_.inputs_.push_back({SlotOf(input), false});
+    const size_t outputs = plan_.dtypes_.size();
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      plan_.dtypes_.push_back(node.outputs[i].dtype);
+      plan_.allocators_.push_back(slots_[first + i].on_host ? &host_allocator_
+                                                            : &device_allocator_);
+    }
+    step.wiring = {.inputs = Since(inputs, plan_.inputs_),
+                   .first_output = first,
                    .num_outputs = static_cast<int>(node.outputs.size()),
-                   .forwards = node.op->Has(kForwards)};
-    for (const Value& input : node.inputs) step.inputs.push_back({SlotOf(input), false});
-    for (const Fact& output : node.outputs) step.dtypes.push_back(output.dtype);
-    step.host_inputs = HostInputs(node);
+                   .forwards = node.op->Has(kForwards),
+                   .allocators = Since(outputs, plan_.allocators_),
+                   .dtypes = Since(outputs, plan_.dtypes_)};
     TrackDeadness(step);
     Prepare(step);
     for (size_t i = 0; i < step.prepared.outputs.size(); ++i) {
@@ -109,7 +138,7 @@ class PlanBuilder {
 
   void SetConstant(size_t slot, const Fact& fact) {
     slots_[slot].storage = Storage::kConstant;
-    slots_[slot].fact = fact;
+    slots_[slot].fact = &fact;
   }
 
   // A step that cannot be prepared now is deferred, so that it fails only if it is reached.
@@ -131,15 +160,18 @@ class PlanBuilder {
 
   void TrackDeadness(Step& step) {
     const Node& node = *step.node;
+    std::vector<int>& dead_ifs = plan_.dead_ifs_;
+    const size_t before = dead_ifs.size();
     for (const Value& input : node.inputs) {
-      if (may_be_dead_[input.node->id]) step.dead_if.push_back(SlotOf(input));
+      if (may_be_dead_[input.node->id]) dead_ifs.push_back(SlotOf(input));
     }
     for (const Node* control : node.controls) {
-      if (may_be_dead_[control->id]) step.dead_if.push_back(control_slots_[control->id]);
+      if (may_be_dead_[control->id]) dead_ifs.push_back(control_slots_[control->id]);
     }
+    step.dead_if = Since(before, dead_ifs);
     step.may_be_dead =
         node.op->Has(kMakesDead) || (!step.dead_if.empty() && !node.Is("ControlTrigger"));
-    if (node.op->Has(kSeesDead)) step.dead_if.clear();
+    if (node.op->Has(kSeesDead)) step.dead_if = {};
     if (!step.may_be_dead) return;
     may_be_dead_[node.id] = true;
     // As a control, a Merge is as dead as its output; a live Switch has a dead output too.
@@ -161,21 +193,30 @@ class PlanBuilder {
     plan_.results_.resize(results.size());
     for (size_t i = results.size(); i-- > 0;)
       plan_.results_[i] = {results[i], is_last_use(results[i])};
+    // For each slot, the input that reads it last.
+    std::vector<Wiring::Input*> last_readers(slots_.size());
+    std::vector<int>& releases = plan_.releases_;
     for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
-      for (int i = 0; i < step->wiring.num_outputs; ++i) {
-        if (is_last_use(step->wiring.first_output + i))
-          step->releases.push_back(step->wiring.first_output + i);
+      const Wiring& wiring = step->wiring;
+      const size_t before = releases.size();
+      for (int i = 0; i < wiring.num_outputs; ++i) {
+        if (is_last_use(wiring.first_output + i)) releases.push_back(wiring.first_output + i);
       }
-      HashMap<int, Wiring::Input*> ending;
-      for (Wiring::Input& input : step->inputs) {
+      const std::span inputs =
+          std::span(plan_.inputs_)
+              .subspan(wiring.inputs.data() - plan_.inputs_.data(), wiring.inputs.size());
+      for (Wiring::Input& input : inputs) {
+        Wiring::Input*& last = last_readers[input.slot];
         input.last_use = is_last_use(input.slot);
         if (input.last_use) {
-          step->releases.push_back(input.slot);
-          ending[input.slot] = &input;
-        } else if (const auto first = ending.find(input.slot); first != ending.end()) {
-          first->second->last_use = false;
+          releases.push_back(input.slot);
+          last = &input;
+        } else if (last != nullptr && last < &input) {
+          // This step reads the slot twice.
+          last->last_use = false;
         }
       }
+      step->releases = Since(before, releases);
     }
     plan_.leftovers_ = plan_.arg_slots_;
     std::ranges::copy_if(results, std::back_inserter(plan_.leftovers_),
@@ -192,6 +233,7 @@ class PlanBuilder {
     }
     plan_.buffers_ = std::move(layout.buffers);
     plan_.offsets_ = std::move(layout.offsets);
+    plan_.buffer_nodes_.reserve(plan_.buffers_.size());
     for (const BufferLife& life : plan_.buffers_)
       plan_.buffer_nodes_.push_back(steps_[life.lower].node);
   }
@@ -199,7 +241,7 @@ class PlanBuilder {
   bool IsRecordable(const Step& step) const {
     const auto* kernel = step.prepared.kernel.target<DescribedKernel>();
     return step.bare && kernel != nullptr && kernel->run.target<QueuedKernel>() != nullptr &&
-           std::ranges::all_of(step.inputs, [&](const Wiring::Input& input) {
+           std::ranges::all_of(step.wiring.inputs, [&](const Wiring::Input& input) {
              const Storage storage = slots_[input.slot].storage;
              return storage == Storage::kArena || storage == Storage::kConstant;
            });
@@ -213,19 +255,16 @@ class PlanBuilder {
   }
 
   void Finish(Step& step) {
-    for (int i = 0; i < step.wiring.num_outputs; ++i) {
-      step.allocators.push_back(
-          &plan_.model_.device.allocator(slots_[step.wiring.first_output + i].attributes));
-    }
-    step.wiring.inputs = step.inputs;
-    step.wiring.allocators = step.allocators;
-    step.wiring.dtypes = step.dtypes;
     step.bare = HasOnlyFixedOutputs(step) && step.releases.empty();
     if (step.deferred) step.cache = plan_.num_caches_++;
   }
 
   Plan& plan_;
   const Graph& graph_;
+  const OpDef* const constant_op_ = FindOp(kConstantOp);
+  const OpDef* const arg_op_ = FindOp(kArgOp);
+  Allocator& host_allocator_ = plan_.model_.device.allocator({.on_host = true});
+  Allocator& device_allocator_ = plan_.model_.device.allocator({});
   std::vector<Slot>& slots_;
   std::vector<Step>& steps_;
   // By node.
@@ -239,43 +278,59 @@ Plan::Plan(std::shared_ptr<const Graph> graph, const ModelContext& model, bool u
     : graph_(std::move(graph)),
       model_(model),
       accelerator_(dynamic_cast<Accelerator*>(&model.device)) {
-  PlanBuilder(*this).Build(use_arena, calling);
+  WithStackRoom(kShallowWork, [&] { PlanBuilder(*this).Build(use_arena, calling); });
 }
 
-Plan::~Plan() = default;
+// Steps and states hold the plans of regions, and nodes their graphs.
+Plan::~Plan() {
+  WithStackRoom(kDeepWork, [&] {
+    delete spare_.load();
+    idle_.clear();
+    steps_.clear();
+    graph_.reset();
+  });
+}
 
 Plan::Lease Plan::Borrow() const {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (!idle_.empty() && (accelerator_ == nullptr || PickFrameOf(accelerator_->queue(), idle_))) {
-      Lease frame(idle_.back().release());
-      idle_.pop_back();
-      return frame;
-    }
-    // Giving a frame back must not fail.
-    idle_.reserve(++num_frames_);
-  }
-  return Lease(new RunState(*this));
+  std::unique_ptr<RunState> idle = TakeIdleState();
+  Lease state(idle != nullptr ? idle.release() : new RunState(*this));
+  state->BorrowArenas();
+  return state;
 }
 
-void Plan::GiveBack::operator()(RunState* frame) const {
-  frame->Clear();
-  const Plan& plan = frame->plan();
-  std::unique_ptr<RunState> owned(frame);
-  const std::scoped_lock lock(plan.mutex_);
-  if (plan.keeps_frames_) {
-    plan.idle_.push_back(std::move(owned));
-  } else {
-    --plan.num_frames_;
-  }
-}
-
-void Plan::KeepIdleFrames(bool keep) const {
+// On an accelerator, a state's recordings are those of one queue.
+std::unique_ptr<RunState> Plan::TakeIdleState() const {
+  const Queue* queue = accelerator_ != nullptr ? &accelerator_->queue() : nullptr;
+  if (RunState* spare = spare_.exchange(nullptr, std::memory_order_acquire))
+    return std::unique_ptr<RunState>(spare);
   const std::scoped_lock lock(mutex_);
-  keeps_frames_ = keep;
-  if (keep) return;
-  num_frames_ -= idle_.size();
-  idle_.clear();
+  const auto own = std::ranges::find(idle_, queue, &RunState::queue);
+  if (own == idle_.end()) return nullptr;
+  std::swap(*own, idle_.back());
+  std::unique_ptr<RunState> state = std::move(idle_.back());
+  idle_.pop_back();
+  return state;
+}
+
+void Plan::GiveBack::operator()(RunState* state) const {
+  state->Clear();
+  const Plan& plan = state->plan();
+  RunState* none = nullptr;
+  if (plan.accelerator_ == nullptr &&
+      plan.spare_.compare_exchange_strong(none, state, std::memory_order_release))
+    return;
+  std::unique_ptr<RunState> owned(state);
+  const std::scoped_lock lock(plan.mutex_);
+  // With no room to keep it, it is freed.
+  std::ignore = Guard([&] { plan.idle_.push_back(std::move(owned)); });
+}
+
+RegionCompiler::RegionCompiler(Device& device, Resources& resources, bool use_arena)
+    : model_{device, resources, this},
+      use_arena_(use_arena),
+      host_workspaces_(device.allocator({.on_host = true})) {
+  if (dynamic_cast<Accelerator*>(&device) != nullptr)
+    device_workspaces_ = std::make_unique<Workspaces>(device.allocator({}));
 }
 
 std::shared_ptr<const Plan> RegionCompiler::Compile(std::shared_ptr<const Graph> graph,

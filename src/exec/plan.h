@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
-#include <string>
+#include <span>
 #include <vector>
 
+#include "exec/workspaces.h"
 #include "graph/device.h"
 #include "graph/graph.h"
 #include "graph/prepared.h"
@@ -28,16 +30,17 @@ struct Slot {
   };
 
   Storage storage = Storage::kTransient;
-  // For kConstant, its value; for kArena, its dtype and shape.
-  Fact fact;
+  bool on_host = true;
+  // For kConstant, its value; for kArena, its dtype and shape. The plan keeps it alive.
+  const Fact* fact = nullptr;
   int64_t offset = 0;
-  MemoryAttributes attributes;
 };
 
+// Its spans are parts of the plan's arrays.
 struct Step {
   // Whether its outputs are all in the arena and it is always live, so that only the kernel runs.
   bool bare = false;
-  // Whether Prepare waits for the run. `cache` then numbers its memory in the frame.
+  // Whether Prepare waits for the run. `cache` then numbers its memory in the RunState.
   bool deferred = false;
   // Whether the kernel is the accelerator's, and so its scratch memory too.
   bool on_device = false;
@@ -46,19 +49,14 @@ struct Step {
   Prepared prepared;
   Wiring wiring;
   // The transient slots that no later step reads.
-  std::vector<int> releases;
+  std::span<const int> releases;
 
   // It is dead if one of these slots is; and it reports that in `control_slot`, unless that is -1.
   bool may_be_dead = false;
-  std::vector<int> dead_if;
+  std::span<const int> dead_if;
   int control_slot = -1;
 
   const Node* node = nullptr;
-  // Behind `wiring`.
-  std::vector<Wiring::Input> inputs;
-  std::vector<Allocator*> allocators;
-  std::vector<DType> dtypes;
-  std::vector<int> host_inputs;
 };
 
 // What a plan's caller promises. Each list may be shorter than the graph's; the rest is false.
@@ -69,29 +67,40 @@ struct Calling {
   std::vector<bool> inspected_results;
 };
 
-// Makes plans, for a request's graph and for the regions inside it.
+// Those from which the plans of a device take memory.
+inline IdleMemory::Allocators AllocatorsOf(Device& device) {
+  return {&device.allocator({}), &device.allocator({.on_host = true})};
+}
+
+// Makes plans, for a request's graph and for the regions inside it, and holds the workspaces that
+// all their runs share.
 class RegionCompiler {
  public:
-  RegionCompiler(Device& device, Resources& resources, bool use_arena)
-      : model_{device, resources, this}, use_arena_(use_arena) {}
+  RegionCompiler(Device& device, Resources& resources, bool use_arena);
   RegionCompiler(const RegionCompiler&) = delete;
 
   // The plan must not outlive this compiler.
   std::shared_ptr<const Plan> Compile(std::shared_ptr<const Graph> graph,
                                       const Calling& calling = {}) const;
   const ModelContext& model() const { return model_; }
+  // Only an accelerator has any on the device.
+  Workspaces& workspaces(bool on_device) const {
+    return on_device ? *device_workspaces_ : host_workspaces_;
+  }
 
  private:
   ModelContext model_;
   bool use_arena_;
+  mutable Workspaces host_workspaces_;
+  std::unique_ptr<Workspaces> device_workspaces_;
 };
 
 // A graph as a flat list of steps, with every decision made that does not need the feeds' values.
-// It never changes, so threads share it; each run borrows a RunState.
+// It never changes, so threads share it; each run borrows a RunState, and with it a workspace.
 class Plan {
  public:
   struct GiveBack {
-    void operator()(RunState* frame) const;
+    void operator()(RunState* state) const;
   };
   using Lease = std::unique_ptr<RunState, GiveBack>;
 
@@ -101,12 +110,9 @@ class Plan {
 
   // The lease must end before the plan does.
   Lease Borrow() const;
-  // Whether frames that are given back wait for the next run, as at first, or are freed.
-  void KeepIdleFrames(bool keep) const;
 
   const Graph& graph() const { return *graph_; }
   const std::vector<Step>& steps() const { return steps_; }
-  int64_t arena_bytes() const { return arena_bytes_ + device_arena_bytes_; }
   // What the arena was laid out from; on an accelerator, the device's arena.
   const std::vector<BufferLife>& buffers() const { return buffers_; }
   const std::vector<int64_t>& offsets() const { return offsets_; }
@@ -127,12 +133,22 @@ class Plan {
     size_t count;
   };
 
-  const std::shared_ptr<const Graph> graph_;
+  std::unique_ptr<RunState> TakeIdleState() const;
+
+  std::shared_ptr<const Graph> graph_;
   const ModelContext model_;
   // The host's device, if it is one.
   Accelerator* const accelerator_;
   std::vector<Slot> slots_;
   std::vector<Step> steps_;
+  // Behind the steps' spans.
+  std::vector<Wiring::Input> inputs_;
+  std::vector<int> releases_;
+  std::vector<int> dead_ifs_;
+  std::vector<Allocator*> allocators_;
+  std::vector<DType> dtypes_;
+  // The outputs of the steps that were left out, since slots point at their facts.
+  std::vector<std::vector<OutputPlan>> kept_outputs_;
   std::vector<int> arg_slots_;
   std::vector<Result> results_;
   // The slots that can hold a tensor when a run has ended well.
@@ -146,10 +162,10 @@ class Plan {
   std::vector<Span> recordable_;
   int num_caches_ = 0;
 
+  // The states of ended runs. One caller needs only the first, which is owned too, and no lock.
+  mutable std::atomic<RunState*> spare_ = nullptr;
   mutable std::mutex mutex_;
   mutable std::vector<std::unique_ptr<RunState>> idle_;
-  mutable size_t num_frames_ = 0;
-  mutable bool keeps_frames_ = true;
 };
 
 }  // namespace rillet

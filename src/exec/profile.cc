@@ -59,7 +59,7 @@ void RunState::RunProfiled(const RunControl& control) {
     inner.profile = &totals;
     // The step may release its inputs.
     double bytes = 0;
-    for (const Wiring::Input& input : step.inputs) bytes += bytes_in(input.slot);
+    for (const Wiring::Input& input : step.wiring.inputs) bytes += bytes_in(input.slot);
 
     const Clock::time_point start = Clock::now();
     RunSteps({&step, 1}, inner);

@@ -29,13 +29,14 @@ Kernel PrepareChoice(PrepareContext& c) {
     c.Promise(i, common.shape, common.element_shape);
   }
   if (c.shapes_only()) return {};
-  return [plans = CompileRegions(c), boolean = c.attr("boolean").AsBool()](RunContext& r) {
-    const Plan::Lease branch =
-        plans[ChosenRegion(r.input(0), boolean, static_cast<int>(plans.size()))]->Borrow();
-    for (int i = 1; i < r.num_inputs(); ++i) branch->SetArg(i - 1, Lend(r, i));
-    branch->Run(r.control());
-    for (int i = 0; i < r.num_outputs(); ++i) r.SetOutput(i, branch->Take(i));
-  };
+  return NestingKernel(
+      [plans = CompileRegions(c), boolean = c.attr("boolean").AsBool()](RunContext& r) {
+        const Plan::Lease branch =
+            plans[ChosenRegion(r.input(0), boolean, static_cast<int>(plans.size()))]->Borrow();
+        for (int i = 1; i < r.num_inputs(); ++i) branch->SetArg(i - 1, Lend(r, i));
+        branch->Run(r.control());
+        for (int i = 0; i < r.num_outputs(); ++i) r.SetOutput(i, branch->Take(i));
+      });
 }
 
 void RunFrame(const Plan& plan, const std::vector<Attr>& is_constant, RunContext& r) {
@@ -74,9 +75,8 @@ void RunFrame(const Plan& plan, const std::vector<Attr>& is_constant, RunContext
 
 Kernel PrepareFrame(PrepareContext& c) {
   if (c.shapes_only()) return {};
-  return [plans = CompileRegions(c), is_constant = c.attr("is_constant").AsList()](RunContext& r) {
-    RunFrame(*plans[0], is_constant, r);
-  };
+  return NestingKernel([plans = CompileRegions(c), is_constant = c.attr("is_constant").AsList()](
+                           RunContext& r) { RunFrame(*plans[0], is_constant, r); });
 }
 
 Kernel PrepareParallel(PrepareContext& c) {
@@ -86,7 +86,7 @@ Kernel PrepareParallel(PrepareContext& c) {
       c.Promise(output++, result.fact().shape, result.fact().element_shape);
   }
   if (c.shapes_only()) return {};
-  return [plans = CompileRegions(c)](RunContext& r) {
+  return NestingKernel([plans = CompileRegions(c)](RunContext& r) {
     absl::InlinedVector<Plan::Lease, 8> branches;
     int input = 0;
     for (const auto& plan : plans) {
@@ -94,14 +94,15 @@ Kernel PrepareParallel(PrepareContext& c) {
       for (int i = 0; std::cmp_less(i, plan->graph().args.size()); ++i)
         branches.back()->SetArg(i, Lend(r, input++));
     }
-    r.pool().Run(static_cast<int>(branches.size()),
-                 [&](int branch) { branches[branch]->Run(r.control()); });
+    r.pool().Run(static_cast<int>(branches.size()), [&](int branch) {
+      WithStackRoom(kShallowWork, [&] { branches[branch]->Run(r.control()); });
+    });
     int next = 0;
     for (const Plan::Lease& branch : branches) {
       for (int i = 0; std::cmp_less(i, branch->plan().graph().results.size()); ++i)
         r.SetOutput(next++, branch->Take(i));
     }
-  };
+  });
 }
 
 const OpRegistration kOps = {

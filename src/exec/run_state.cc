@@ -10,36 +10,43 @@
 #include "tensor/reservation.h"
 
 namespace rillet {
-namespace {
-
-Tensor Bytes(Device& device, int64_t count, bool on_device) {
-  return {DType::kUInt8, {count}, device.allocator({.on_host = !on_device})};
-}
-
-}  // namespace
 
 RunState::RunState(const Plan& plan)
     : plan_(plan),
+      compiler_(*plan.model_.regions),
       queue_(plan.accelerator_ != nullptr ? &plan.accelerator_->queue() : nullptr),
       slots_(plan.slots_.size()),
       dead_(std::make_unique<bool[]>(slots_.size())),
       replays_(plan.recordable_.size()),
       caches_(plan.num_caches_) {
-  arenas_[0] = Bytes(plan.model_.device, plan.arena_bytes_, /*on_device=*/false);
-  if (queue_ != nullptr)
-    arenas_[1] = Bytes(plan.model_.device, plan.device_arena_bytes_, /*on_device=*/true);
   for (size_t i = 0; i < slots_.size(); ++i) {
     const Slot& slot = plan.slots_[i];
-    if (slot.storage == Slot::Storage::kConstant) {
-      slots_[i] = slot.fact.value;
-    } else if (slot.storage == Slot::Storage::kArena) {
-      Tensor& arena = arenas_[!slot.attributes.on_host];
-      slots_[i] = Tensor::Wrap(slot.fact.dtype, *slot.fact.shape, arena.data() + slot.offset);
-    }
+    if (slot.storage == Slot::Storage::kConstant) slots_[i] = slot.fact->value;
   }
   context_.slots_ = slots_.data();
   context_.dead_ = dead_.get();
   context_.pool_ = &plan.model_.device.pool();
+}
+
+void RunState::BorrowArenas() {
+  BorrowArena(/*on_device=*/false, plan_.arena_bytes_);
+  if (queue_ != nullptr)
+    BorrowArena(/*on_device=*/true, std::max<int64_t>(plan_.device_arena_bytes_, 1));
+}
+
+void RunState::BorrowArena(bool on_device, int64_t bytes) {
+  Workspace& arena = arenas_[on_device];
+  compiler_.workspaces(on_device).Borrow(arena, bytes, on_device ? queue_ : nullptr);
+  if (placed_[on_device] == arena.serial()) return;
+  placed_[on_device].reset();
+  for (size_t i = 0; i < slots_.size(); ++i) {
+    const Slot& slot = plan_.slots_[i];
+    if (slot.storage == Slot::Storage::kArena && slot.on_host != on_device)
+      slots_[i] = Tensor::Wrap(slot.fact->dtype, *slot.fact->shape, arena.data() + slot.offset);
+  }
+  // Recordings hold the old addresses.
+  if (on_device) std::ranges::fill(replays_, Replay());
+  placed_[on_device] = arena.serial();
 }
 
 void RunState::Run(RunControl& control) {
@@ -112,7 +119,7 @@ bool RunState::TakeOverInput(const Step& step, const OutputPlan& output) {
   if (output.source != OutputPlan::Source::kExecutor || !step.node->op->Has(kInPlace) ||
       !IsPlain(output.fact.dtype))
     return false;
-  for (const auto [slot, last_use] : step.inputs) {
+  for (const auto [slot, last_use] : step.wiring.inputs) {
     const Tensor& input = slots_[slot];
     if (last_use && input.unique() && input.dtype() == output.fact.dtype &&
         input.shape() == *output.fact.shape) {
@@ -123,40 +130,45 @@ bool RunState::TakeOverInput(const Step& step, const OutputPlan& output) {
   return false;
 }
 
+// Finds the slots that the step's Prepare depends on.
+void RunState::Watch(const Step& step, Cache& cache) const {
+  const std::span<const Wiring::Input> inputs = step.wiring.inputs;
+  const auto storage = [&](size_t input) { return plan_.slots_[inputs[input].slot].storage; };
+  Cache fresh;
+  fresh.inputs.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    fresh.inputs.push_back(&slots_[inputs[i].slot]);
+    if (storage(i) != Slot::Storage::kConstant) fresh.shapes.emplace_back(fresh.inputs[i], Shape());
+  }
+  for (const int i : HostInputs(*step.node)) {
+    if (storage(i) != Slot::Storage::kConstant)
+      fresh.host_values.emplace_back(fresh.inputs[i], Tensor());
+  }
+  cache = std::move(fresh);
+}
+
 const Prepared& RunState::PrepareDeferred(const Step& step) {
   Cache& cache = caches_[step.cache];
-  Tensor& scratch = deferred_scratch_[step.on_device];
-  const auto input = [&](size_t index) -> const Tensor& {
-    return context_.input(static_cast<int>(index));
-  };
-  bool hit = cache.valid;
-  for (size_t i = 0; hit && i < cache.shapes.size(); ++i) hit = cache.shapes[i] == input(i).shape();
-  for (size_t i = 0; hit && i < cache.host_values.size(); ++i)
-    hit = Identical(cache.host_values[i], input(step.host_inputs[i]));
-  if (!hit) {
+  const auto same_shape = [](const auto& seen) { return seen.first->shape() == seen.second; };
+  const auto same_value = [](const auto& seen) { return Identical(*seen.first, seen.second); };
+  if (!cache.valid || !std::ranges::all_of(cache.shapes, same_shape) ||
+      !std::ranges::all_of(cache.host_values, same_value)) {
     cache.valid = false;
-    cache.shapes.clear();
-    std::vector<const Tensor*> inputs(step.inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      inputs[i] = &input(i);
-      cache.shapes.push_back(input(i).shape());
-    }
-    cache.host_values.resize(step.host_inputs.size());
-    for (size_t i = 0; i < cache.host_values.size(); ++i) {
-      Tensor& copy = cache.host_values[i];
-      const Tensor& value = input(step.host_inputs[i]);
-      if (!copy.valid() || copy.shape() != value.shape())
-        copy = Tensor(value.dtype(), value.shape());
-      CopyElements(value, 0, copy, 0, value.size());
+    if (cache.inputs.empty()) Watch(step, cache);
+    for (auto& [input, shape] : cache.shapes) shape = input->shape();
+    for (auto& [input, copy] : cache.host_values) {
+      if (!copy.valid() || copy.shape() != input->shape())
+        copy = Tensor(input->dtype(), input->shape());
+      CopyElements(*input, 0, copy, 0, input->size());
     }
     // The old kernel lives until the new one exists, so that they can share packed weights.
-    cache.prepared = PrepareOnValues(*step.node, inputs, plan_.model_);
-    if (const auto bytes = static_cast<int64_t>(cache.prepared.scratch_bytes);
-        bytes > scratch.size()) {
-      scratch = Bytes(plan_.model_.device, bytes, step.on_device);
-    }
+    cache.prepared = PrepareOnValues(*step.node, cache.inputs, plan_.model_);
     cache.valid = true;
   }
+  Workspace& scratch = deferred_scratch_[step.on_device];
+  compiler_.workspaces(step.on_device)
+      .Borrow(scratch, static_cast<int64_t>(cache.prepared.scratch_bytes),
+              step.on_device ? queue_ : nullptr);
   context_.scratch_ = scratch.data();
   return cache.prepared;
 }
@@ -178,6 +190,11 @@ Tensor RunState::Take(int index) {
 
 void RunState::Clear() {
   for (int slot : plan_.leftovers_) slots_[slot].Reset();
+  for (int on_device = 0; on_device <= (queue_ != nullptr ? 1 : 0); ++on_device) {
+    Workspaces& workspaces = compiler_.workspaces(on_device != 0);
+    workspaces.GiveBack(deferred_scratch_[on_device]);
+    workspaces.GiveBack(arenas_[on_device]);
+  }
   if (!std::exchange(failed_, false)) return;
   for (size_t i = 0; i < slots_.size(); ++i) {
     if (plan_.slots_[i].storage == Slot::Storage::kTransient) slots_[i].Reset();

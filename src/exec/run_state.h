@@ -3,17 +3,23 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
+#include "base/stack.h"
 #include "exec/plan.h"
 #include "graph/accelerator.h"
 
 namespace rillet {
 
-// All that one run of a plan changes: its slots, its arena, and what deferred steps remember.
+// All that one run of a plan changes: its slots, its workspaces, and what deferred steps remember.
 class RunState {
  public:
   explicit RunState(const Plan& plan);
+
+  // Gives the slots their places for the runs that follow, until Clear().
+  void BorrowArenas();
 
   const Plan& plan() const { return plan_; }
   // The accelerator's queue that it was made on, and is bound to; null for the CPU.
@@ -36,15 +42,17 @@ class RunState {
   // The same, owning its elements. Take results in order, once each.
   Tensor Take(int index);
 
-  // Lets go of every tensor of the run.
+  // Lets go of every tensor of the run, and of the workspaces.
   void Clear();
 
  private:
   // A deferred step, as last prepared.
   struct Cache {
     bool valid = false;
-    std::vector<Shape> shapes;
-    std::vector<Tensor> host_values;
+    std::vector<const Tensor*> inputs;
+    // Of the inputs that can change.
+    std::vector<std::pair<const Tensor*, Shape>> shapes;
+    std::vector<std::pair<const Tensor*, Tensor>> host_values;
     Prepared prepared;
   };
 
@@ -54,6 +62,7 @@ class RunState {
     std::function<void()> give;
   };
 
+  void BorrowArena(bool on_device, int64_t bytes);
   void RunSteps(std::span<const Step> steps, RunControl& control);
   // In replay.cc.
   void RunQueued(RunControl& control);
@@ -62,20 +71,31 @@ class RunState {
   void RunInFull(const Step& step);
   void RunLive(const Step& step);
   const Prepared& PrepareDeferred(const Step& step);
+  void Watch(const Step& step, Cache& cache) const;
   bool TakeOverInput(const Step& step, const OutputPlan& output);
 
   const Plan& plan_;
+  const RegionCompiler& compiler_;
   Queue* const queue_;
   std::vector<Tensor> slots_;
   std::unique_ptr<bool[]> dead_;
   // The host's, and the accelerator's.
-  std::array<Tensor, 2> arenas_;
-  std::array<Tensor, 2> deferred_scratch_;
+  std::array<Workspace, 2> arenas_;
+  std::array<Workspace, 2> deferred_scratch_;
+  // The serial of the memory that the slots of each arena point into.
+  std::array<std::optional<uint64_t>, 2> placed_;
   std::vector<Replay> replays_;
   std::vector<Cache> caches_;
   RunContext context_;
   bool failed_ = false;
 };
+
+// The kernel of a step that runs regions, which may nest more deeply than the thread's stack
+// allows.
+template <class Run>
+Kernel NestingKernel(Run run) {
+  return [run = std::move(run)](RunContext& r) { WithStackRoom(kShallowWork, [&] { run(r); }); };
+}
 
 // An input for a region to use during the call. One that owns its elements is shared, so that the
 // region can keep it without a copy.

@@ -15,8 +15,6 @@ struct MemoryAttributes {
   // It is copied to or from a GPU, or a network card, so it had better be pinned or registered.
   bool gpu_compatible = false;
   bool nic_compatible = false;
-  // Above 0: the field of a scoped allocation that it must occupy.
-  int scope_id = 0;
 
   bool operator==(const MemoryAttributes&) const = default;
 };

@@ -51,6 +51,14 @@ std::optional<BlockLedger::Block> BlockLedger::Remove(const void* pointer) {
   return std::nullopt;
 }
 
+void BlockLedger::Shrink(const void* pointer, size_t kept) {
+  const std::scoped_lock lock(mutex_);
+  const auto entry = blocks_.find(pointer);
+  if (entry == blocks_.end() || entry->second.bytes <= kept) return;
+  stats_.bytes_in_use -= entry->second.bytes - kept;
+  entry->second.bytes = kept;
+}
+
 bool BlockLedger::Reserve(size_t bytes) {
   const std::scoped_lock lock(mutex_);
   if (bytes > Room()) return false;

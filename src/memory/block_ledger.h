@@ -29,6 +29,8 @@ class BlockLedger {
   // Forgets a block, which the caller then frees. If it is not live, reports a fault, unless it is
   // null, and returns nothing.
   std::optional<Block> Remove(const void* pointer);
+  // Counts at most `kept` bytes of a live block from now on. Not for a ledger that records events.
+  void Shrink(const void* pointer, size_t kept);
 
   // As Quota's: memory that lies elsewhere, and counts as in use.
   bool Reserve(size_t bytes);

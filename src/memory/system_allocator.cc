@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -45,6 +46,14 @@ void SystemAllocator::Deallocate(void* pointer) {
 }
 
 #endif
+
+void SystemAllocator::Shrink(void* block, size_t bytes, size_t kept) {
+  const uintptr_t page = getpagesize();
+  const auto start = reinterpret_cast<uintptr_t>(block);
+  const uintptr_t from = (start + kept + page - 1) & -page;
+  const uintptr_t to = (start + bytes) & -page;
+  if (from < to) madvise(static_cast<char*>(block) + (from - start), to - from, MADV_DONTNEED);
+}
 
 void SystemAllocator::ReleaseFreeMemory() {
 #ifdef __GLIBC__

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/float_mode.h"
 #include "base/fork.h"
+#include "base/stack.h"
 #include "compiler/fuse/fuse.h"
 #include "compiler/import/lower.h"
 #include "compiler/schedule/branches.h"
@@ -50,19 +51,20 @@ void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetch
   control.CheckInterrupt();
   const std::shared_ptr<const Plan> plan = PlanFor(feeds, control);
   // It is given back only when an accelerator has finished with it.
-  Plan::Lease frame;
+  Plan::Lease state;
   const auto run = [&] {
-    frame = plan->Borrow();
+    state = plan->Borrow();
     for (size_t i = 0; i < feeds.size(); ++i) {
       const bool bools = feeds[i].dtype() == DType::kBool;
-      frame->SetArg(static_cast<int>(i),
+      state->SetArg(static_cast<int>(i),
                     bools ? WithNormalBools(feeds[i].Borrow()) : feeds[i].Borrow());
     }
-    frame->Run(control);
-    for (size_t i = 0; i < fetches.size(); ++i) fetches[i] = frame->Take(static_cast<int>(i));
+    WithStackRoom(kShallowWork, [&] { state->Run(control); });
+    for (size_t i = 0; i < fetches.size(); ++i) fetches[i] = state->Take(static_cast<int>(i));
   };
   core_.accelerator != nullptr ? core_.accelerator->WithQueue(run) : run();
-  frame.reset();
+  state.reset();
+  Workspaces::FreeStale();
   // The caller may write to a fetch, which must not reach a constant or a variable.
   for (Tensor& fetch : fetches) {
     if (!fetch.unique()) fetch = fetch.Clone();
@@ -82,7 +84,9 @@ std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> fee
   if (auto plan = FindPlan(feeds)) return plan;
   const ScopedFloatMode float_mode;
   const ScopedDefaultAllocator allocator(core_.host_allocator);
-  return Compile(feeds, control);
+  std::shared_ptr<const Plan> plan;
+  WithStackRoom(kDeepWork, [&] { plan = Compile(feeds, control); });
+  return plan;
 }
 
 std::shared_ptr<const Plan> CompiledRequest::FindPlan(std::span<const Tensor> feeds) {
@@ -122,9 +126,9 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
     auto folded = variables.empty() ? lowered_
                                     : std::make_shared<Graph>(Simplify(*lowered_, facts, variables,
                                                                        model, budget_, control));
-    const std::scoped_lock lock(mutex_);
     plans_.Reset(*folded);
-    variables_ = std::move(variables);
+    const std::scoped_lock lock(mutex_);
+    std::swap(variables_, variables);
     folded_ = std::move(folded);
   }
 
@@ -148,7 +152,6 @@ std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> fee
   if (core_.accelerator != nullptr)
     graph = std::make_shared<Graph>(Place(*graph, *core_.accelerator));
   std::shared_ptr<const Plan> plan = core_.compiler.Compile(std::move(graph));
-  const std::scoped_lock lock(mutex_);
   plans_.Add(plan);
   return plan;
 }

@@ -54,10 +54,10 @@ class CompiledRequest final : public Callable {
   std::shared_ptr<const Graph> lowered_;
   std::shared_ptr<const Graph> folded_;
 
-  // Guards the rest; changing them takes both locks, but for the order of `plans_`.
+  // Guards `variables_`; changing it takes both locks.
   std::mutex mutex_;
   FoldedVariables variables_;
-  PlanCache plans_;
+  PlanCache plans_{*core_.options.device};
 };
 
 }  // namespace rillet

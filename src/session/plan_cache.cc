@@ -2,20 +2,43 @@
 
 #include <algorithm>
 
+#include "absl/hash/hash.h"
+
 namespace rillet {
 namespace {
 
-// The first so many plans stay if together they take no more than this.
-struct Allowance {
-  size_t plans;
-  double bytes;
-};
+// Plans stay while together they take no more than this, and the latest two whatever they take.
+constexpr int64_t kMaxBytes = 64 << 20;
 constexpr size_t kAlwaysKept = 2;
-constexpr Allowance kAllowances[] = {{8, 64 << 20}, {PlanCache::kMaxPlans, 4 << 20}};
-// For the arenas of all but the plans that are always kept.
-constexpr int64_t kIdleArenaBytes = 1 << 20;
 // A node with its facts, step, kernel and slots.
-constexpr double kNodeBytes = 2 << 10;
+constexpr int64_t kNodeBytes = 2 << 10;
+
+// The key of some feeds is made by mixing each into that of those before it.
+size_t Mix(size_t key, DType dtype, const Shape& shape) {
+  return absl::HashOf(key, dtype, absl::Span<const int64_t>(shape.begin(), shape.rank()));
+}
+
+size_t KeyOf(const Graph& graph) {
+  size_t key = 0;
+  for (const Node* arg : graph.args) {
+    // A request has just one plan if that takes any shape.
+    if (!arg->outputs[0].shape) return 0;
+    key = Mix(key, arg->outputs[0].dtype, *arg->outputs[0].shape);
+  }
+  return key;
+}
+
+// Calls `visit` with the value of each constant, and returns the number of nodes.
+int64_t VisitConstants(const Graph& graph, absl::FunctionRef<void(const Tensor&)> visit) {
+  int64_t nodes = std::ssize(graph.nodes());
+  for (const auto& node : graph.nodes()) {
+    for (const auto& region : node->regions) nodes += VisitConstants(*region, visit);
+    for (const Fact& output : node->outputs) {
+      if (output.value.valid()) visit(output.value);
+    }
+  }
+  return nodes;
+}
 
 }  // namespace
 
@@ -26,72 +49,68 @@ bool Accepts(const Graph& graph, std::span<const Tensor> feeds) {
   });
 }
 
+PlanCache::PlanCache(Device& device)
+    : idle_memory_(IdleMemory::Kind::kPlans, AllocatorsOf(device),
+                   [this] { return GiveUpSome(); }) {}
+
 void PlanCache::Reset(const Graph& common) {
-  entries_.clear();
-  common_constants_.clear();
-  NoteConstants(common);
-}
-
-void PlanCache::NoteConstants(const Graph& graph) {
-  for (const auto& node : graph.nodes()) {
-    if (node->Is(kConstantOp)) common_constants_.insert(node->outputs[0].value.data());
-    for (const auto& region : node->regions) NoteConstants(*region);
-  }
-}
-
-// The arenas of regions cannot be let go of, so their values count too.
-double PlanCache::Footprint(const Graph& graph, bool nested) const {
-  double bytes = 0;
-  for (const auto& node : graph.nodes()) {
-    bytes += kNodeBytes;
-    for (const auto& region : node->regions) bytes += Footprint(*region, /*nested=*/true);
-    for (const Fact& output : node->outputs) {
-      if (output.value.valid()) {
-        if (!common_constants_.contains(output.value.data())) bytes += output.value.bytes();
-      } else if (nested && IsKnown(output.shape)) {
-        double size = DTypeSize(output.dtype);
-        for (const int64_t dim : *output.shape) size *= static_cast<double>(dim);
-        bytes += size;
-      }
-    }
-  }
-  return bytes;
+  auto constants = std::make_shared<Constants>();
+  VisitConstants(common, [&](const Tensor& value) { constants->insert(value.data()); });
+  Entries evicted;
+  const std::scoped_lock lock(mutex_);
+  while (!entries_.empty()) Evict(entries_.begin(), evicted);
+  common_constants_ = std::move(constants);
 }
 
 std::shared_ptr<const Plan> PlanCache::Find(std::span<const Tensor> feeds) {
-  const auto found = std::ranges::find_if(
-      entries_, [&](const Entry& entry) { return Accepts(entry.plan->graph(), feeds); });
-  if (found == entries_.end()) return nullptr;
-  if (found != entries_.begin()) {
-    std::rotate(entries_.begin(), found, found + 1);
-    LimitArenas();
-  }
+  const std::scoped_lock lock(mutex_);
+  if (entries_.empty()) return nullptr;
+  if (Accepts(entries_.front().plan->graph(), feeds)) return entries_.front().plan;
+  size_t key = 0;
+  for (const Tensor& feed : feeds) key = Mix(key, feed.dtype(), feed.shape());
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end() || !Accepts(found->second->plan->graph(), feeds)) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found->second);
   return entries_.front().plan;
 }
 
 void PlanCache::Add(std::shared_ptr<const Plan> plan) {
-  double bytes = Footprint(plan->graph(), /*nested=*/false);
-  entries_.insert(entries_.begin(), {std::move(plan), bytes});
-  size_t kept = 1;
-  for (; kept < entries_.size(); ++kept) {
-    bytes += entries_[kept].bytes;
-    const auto allows = [&](const Allowance& most) {
-      return kept < most.plans && bytes <= most.bytes;
-    };
-    if (kept >= kAlwaysKept && std::ranges::none_of(kAllowances, allows)) break;
-  }
-  entries_.resize(kept);
-  LimitArenas();
+  Entries added;
+  Entries evicted;
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const Constants> common = common_constants_;
+  lock.unlock();
+  int64_t constant_bytes = 0;
+  const int64_t nodes = VisitConstants(plan->graph(), [&](const Tensor& value) {
+    if (common == nullptr || !common->contains(value.data()))
+      constant_bytes += static_cast<int64_t>(value.bytes());
+  });
+  const size_t key = KeyOf(plan->graph());
+  added.push_back({std::move(plan), key, nodes * kNodeBytes + constant_bytes});
+
+  lock.lock();
+  if (const auto same = by_key_.find(key); same != by_key_.end()) Evict(same->second, evicted);
+  by_key_.emplace(key, added.begin());
+  bytes_ += added.front().bytes;
+  entries_.splice(entries_.begin(), added);
+  while (entries_.size() > kMaxPlans || (entries_.size() > kAlwaysKept && bytes_ > kMaxBytes))
+    Evict(std::prev(entries_.end()), evicted);
 }
 
-void PlanCache::LimitArenas() {
-  int64_t room = kIdleArenaBytes;
-  for (size_t i = 0; i < entries_.size(); ++i) {
-    Entry& entry = entries_[i];
-    if (i >= kAlwaysKept && room >= 0) room -= entry.plan->arena_bytes();
-    const bool keeps = i < kAlwaysKept || room >= 0;
-    if (std::exchange(entry.keeps_frames, keeps) != keeps) entry.plan->KeepIdleFrames(keeps);
-  }
+void PlanCache::Evict(Entries::iterator entry, Entries& evicted) {
+  by_key_.erase(entry->key);
+  bytes_ -= entry->bytes;
+  evicted.splice(evicted.end(), entries_, entry);
+}
+
+bool PlanCache::GiveUpSome() {
+  Entries evicted;
+  const std::scoped_lock lock(mutex_);
+  const auto idle = std::find_if(entries_.rbegin(), entries_.rend(),
+                                 [](const Entry& entry) { return entry.plan.use_count() == 1; });
+  if (idle == entries_.rend()) return false;
+  Evict(std::prev(idle.base()), evicted);
+  return true;
 }
 
 }  // namespace rillet

@@ -1,46 +1,58 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <memory>
+#include <mutex>
 #include <span>
-#include <vector>
 
 #include "base/hash_table.h"
 #include "exec/plan.h"
+#include "tensor/idle_memory.h"
 
 namespace rillet {
 
 // Whether the feeds have the dtypes and shapes that the graph was made for.
 bool Accepts(const Graph& graph, std::span<const Tensor> feeds);
 
-// A request's most recently used plans. It holds more of them the smaller they are, because it is
-// for small models that compiling costs more than running. Its user provides the lock.
+// A request's most recently used plans, as many as fit in a budget of bytes. Those that no run is
+// using yield to the device's memory limit. Thread-safe; plans are freed outside its lock, so call
+// Reset() and Add() outside any lock that runs wait for.
 class PlanCache {
  public:
-  static constexpr size_t kMaxPlans = 128;
+  static constexpr size_t kMaxPlans = 512;
+
+  explicit PlanCache(Device& device);
 
   // `common` is the graph that all its plans will be made from. Its constants cost them nothing.
   void Reset(const Graph& common);
 
   // Null if there is none.
   std::shared_ptr<const Plan> Find(std::span<const Tensor> feeds);
+  // It replaces a plan for the same feeds.
   void Add(std::shared_ptr<const Plan> plan);
 
  private:
   struct Entry {
     std::shared_ptr<const Plan> plan;
-    // Roughly, and without the arena.
-    double bytes = 0;
-    bool keeps_frames = true;
+    size_t key = 0;
+    // Roughly.
+    int64_t bytes = 0;
   };
+  using Entries = std::list<Entry>;
+  using Constants = HashSet<const void*>;
 
-  void NoteConstants(const Graph& graph);
-  double Footprint(const Graph& graph, bool nested) const;
-  void LimitArenas();
+  // Needs the lock.
+  void Evict(Entries::iterator entry, Entries& evicted);
+  bool GiveUpSome();
 
-  HashSet<const void*> common_constants_;
+  std::mutex mutex_;
+  std::shared_ptr<const Constants> common_constants_;
   // The most recently used comes first.
-  std::vector<Entry> entries_;
+  Entries entries_;
+  HashMap<size_t, Entries::iterator> by_key_;
+  int64_t bytes_ = 0;
+  const IdleMemory idle_memory_;
 };
 
 }  // namespace rillet

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/fork.h"
 #include "base/spin_lock.h"
+#include "base/stack.h"
 #include "compiler/import/lower.h"
 #include "formats/file.h"
 #include "formats/model_files.h"
@@ -40,6 +41,12 @@ std::chrono::milliseconds StartUpTime(const ModelFiles& files, size_t nodes) {
   return kLeast + std::chrono::milliseconds(nodes + bytes / kBytesPerMillisecond);
 }
 
+// Its graphs nest as deeply as the model does, and any thread may be the last to hold it.
+std::shared_ptr<CompiledRequest> NewRequest(SessionCore& core, Request request) {
+  return {new CompiledRequest(core, std::move(request)),
+          [](CompiledRequest* unused) { WithStackRoom(kDeepWork, [&] { delete unused; }); }};
+}
+
 // Runs one of a model's start-up ops. Its paths come from the model's files and not from the
 // caller, so feeding them grants no access.
 void RunStartUpOp(SessionCore& core, const std::string& op,
@@ -54,33 +61,61 @@ void RunStartUpOp(SessionCore& core, const std::string& op,
   RunControl control;
   control.deadline = deadline;
   control.files = &files;
-  CompiledRequest(core, std::move(request)).Run(feeds, {}, control);
+  NewRequest(core, std::move(request))->Run(feeds, {}, control);
 }
 
 }  // namespace
 
+// Requests are made and freed outside its lock.
 struct Session::State {
+  using Entry = std::pair<Request, std::shared_ptr<CompiledRequest>>;
+
   State(std::shared_ptr<const SharedGraph> graph, SessionOptions options)
       : core(std::move(graph), std::move(options)) {}
 
   std::shared_ptr<CompiledRequest> Find(const Request& request) {
+    if (const std::scoped_lock lock(mutex); MoveToFront(request)) return requests.front().second;
+    Entry added = {request, NewRequest(core, request)};
+    Entry evicted;
     const std::scoped_lock lock(mutex);
-    const auto found = std::ranges::find(requests, request, &Entry::first);
-    if (found != requests.end()) {
-      std::rotate(requests.begin(), found, found + 1);
-    } else {
-      if (requests.size() == kMaxRequests) requests.pop_back();
-      requests.emplace(requests.begin(), request, std::make_shared<CompiledRequest>(core, request));
+    if (!MoveToFront(request)) {
+      if (requests.size() == kMaxRequests) evicted = Take(requests.end() - 1);
+      requests.insert(requests.begin(), std::move(added));
     }
     return requests.front().second;
   }
 
-  using Entry = std::pair<Request, std::shared_ptr<CompiledRequest>>;
+  // A request holds the constants that were folded for all its plans.
+  bool GiveUpSome() {
+    Entry evicted;
+    const std::scoped_lock lock(mutex);
+    const auto idle = std::find_if(requests.rbegin(), requests.rend(), [](const Entry& entry) {
+      return entry.second.use_count() == 1;
+    });
+    if (idle == requests.rend()) return false;
+    evicted = Take(std::prev(idle.base()));
+    return true;
+  }
+
+  // These two need the lock.
+  bool MoveToFront(const Request& request) {
+    const auto found = std::ranges::find(requests, request, &Entry::first);
+    if (found == requests.end()) return false;
+    std::rotate(requests.begin(), found, found + 1);
+    return true;
+  }
+  Entry Take(std::vector<Entry>::iterator entry) {
+    Entry taken = std::move(*entry);
+    requests.erase(entry);
+    return taken;
+  }
 
   SessionCore core;
   SpinLock mutex;
   // The most recently used comes first.
   std::vector<Entry> requests;
+  const IdleMemory idle_memory{IdleMemory::Kind::kRequests, AllocatorsOf(*core.options.device),
+                               [this] { return GiveUpSome(); }};
 };
 
 Session::Session(std::shared_ptr<const SharedGraph> graph, SessionOptions options) {
@@ -129,7 +164,9 @@ std::vector<std::string> Session::MissingOps(const Request& request) const {
   const ForkGuard fork_guard;
   const SharedGraph& graph = *state_->core.graph;
   const std::shared_lock lock(graph.mutex);
-  return rillet::MissingOps(graph.source, request);
+  std::vector<std::string> missing;
+  WithStackRoom(kDeepWork, [&] { missing = rillet::MissingOps(graph.source, request); });
+  return missing;
 }
 
 std::vector<std::string> Session::DescribePlan(const Request& request,

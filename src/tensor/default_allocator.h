@@ -4,8 +4,9 @@
 
 namespace rillet {
 
-// While it lives, tensors that this thread makes without naming an allocator use this one. That
-// puts a model's weights, and all that kernels make, under its device's limit and on its NUMA node.
+// While it lives, tensors that this thread makes without naming an allocator use this one, and so
+// do those of the workers that serve its parallel loops. That puts a model's weights, and all that
+// kernels make, under its device's limit and on its NUMA node.
 class ScopedDefaultAllocator {
  public:
   explicit ScopedDefaultAllocator(Allocator& allocator);

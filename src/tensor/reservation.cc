@@ -5,10 +5,10 @@
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
-#include "absl/functional/function_ref.h"
 #include "base/error.h"
 #include "base/spin_lock.h"
 #include "tensor/default_allocator.h"
+#include "tensor/idle_memory.h"
 
 namespace rillet {
 
@@ -18,17 +18,19 @@ class Reservation::Share {
       : allocator(allocator), quota_(quota), anchor_(DType::kUInt8, {}, allocator) {}
   ~Share() { quota_.Release(bytes); }
 
-  void Resize(int64_t wanted) {
-    if (wanted < bytes) quota_.Release(bytes - wanted);
-    if (wanted > bytes && !quota_.Reserve(wanted - bytes)) {
+  void Add(int64_t more) {
+    if (more < 0) quota_.Release(-more);
+    const auto reserve = [&] { return quota_.Reserve(more); };
+    if (more > 0 && !reserve() && !IdleMemory::MakeRoom(allocator, more, reserve)) {
       Fail(Code::kResourceExhausted, "cannot hold more strings, entries or working memory: ",
-           allocator.ExhaustionReport(wanted - bytes));
+           allocator.ExhaustionReport(more));
     }
-    bytes = wanted;
+    bytes += more;
   }
 
   Allocator& allocator;
-  int64_t bytes = 0;
+  // The tasks of one step may add to it at once.
+  std::atomic<int64_t> bytes = 0;
 
  private:
   Quota& quota_;
@@ -57,11 +59,11 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept = default;
 Reservation::~Reservation() = default;
 
 void Reservation::Resize(int64_t bytes) {
-  if (limited()) share_->Resize(std::max<int64_t>(bytes, 0));
+  if (limited()) share_->Add(std::max<int64_t>(bytes, 0) - share_->bytes);
 }
 
 void Reservation::Add(int64_t bytes) {
-  if (limited()) Resize(share_->bytes + bytes);
+  if (limited()) share_->Add(std::max<int64_t>(bytes, -share_->bytes));
 }
 
 namespace {
@@ -79,13 +81,14 @@ class TextBuffers {
     return *buffers;
   }
 
-  void Change(const Tensor& view, absl::FunctionRef<void(Buffer&)> change) {
+  // Null if the view is of none. The view keeps the buffer alive.
+  Buffer* Find(const Tensor& view) {
     const std::scoped_lock guard(lock);
     const auto after = buffers.upper_bound(view.data());
-    if (view.size() == 0 || after == buffers.begin()) return;
+    if (view.size() == 0 || after == buffers.begin()) return nullptr;
     Buffer& buffer = std::prev(after)->second;
     const std::string* end = buffer.strings.data() + buffer.strings.size();
-    if (std::less()(view.data<std::string>(), end)) change(buffer);
+    return std::less()(view.data<std::string>(), end) ? &buffer : nullptr;
   }
 
   SpinLock lock;
@@ -107,17 +110,15 @@ void ChargeText(const Tensor& strings, double bytes) {
   if (tracked_buffers == 0 || bytes == 0) return;
   // Beyond any limit, and far from overflowing.
   constexpr double kMost = 1e18;
-  TextBuffers::Get().Change(strings, [&](TextBuffers::Buffer& buffer) {
-    buffer.characters.Add(static_cast<int64_t>(std::min(bytes, kMost)));
-  });
+  if (TextBuffers::Buffer* buffer = TextBuffers::Get().Find(strings))
+    buffer->characters.Add(static_cast<int64_t>(std::min(bytes, kMost)));
 }
 
 void RecountText(const Tensor& strings) {
   if (tracked_buffers == 0) return;
-  const int64_t bytes = TextBytes(strings.values<std::string>());
-  TextBuffers::Get().Change(strings, [&](TextBuffers::Buffer& buffer) {
-    if (std::ssize(buffer.strings) == strings.size()) buffer.characters.Resize(bytes);
-  });
+  TextBuffers::Buffer* buffer = TextBuffers::Get().Find(strings);
+  if (buffer != nullptr && std::ssize(buffer->strings) == strings.size())
+    buffer->characters.Resize(TextBytes(buffer->strings));
 }
 
 void TrackText(const Tensor& strings, Allocator& allocator) {

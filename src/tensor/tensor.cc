@@ -5,17 +5,17 @@
 #include <string>
 
 #include "base/error.h"
+#include "base/thread_allocator.h"
 #include "tensor/default_allocator.h"
 #include "tensor/elements.h"
 #include "tensor/empty_rows.h"
+#include "tensor/idle_memory.h"
 #include "tensor/object.h"
 #include "tensor/possible_tensor.h"
 #include "tensor/reservation.h"
 
 namespace rillet {
 namespace {
-
-thread_local Allocator* default_allocator = nullptr;
 
 void RequireFewRows(const Shape& empty) {
   RequireFewEmptyRows(empty.Product(0, std::ranges::find(empty, 0) - empty.begin()));
@@ -43,12 +43,12 @@ std::shared_ptr<void> Construct(void* data, int64_t size, Allocator& allocator) 
 }  // namespace
 
 ScopedDefaultAllocator::ScopedDefaultAllocator(Allocator& allocator)
-    : outer_(std::exchange(default_allocator, &allocator)) {}
+    : outer_(std::exchange(thread_allocator, &allocator)) {}
 
-ScopedDefaultAllocator::~ScopedDefaultAllocator() { default_allocator = outer_; }
+ScopedDefaultAllocator::~ScopedDefaultAllocator() { thread_allocator = outer_; }
 
 Allocator& DefaultAllocator() {
-  return default_allocator != nullptr ? *default_allocator : CpuAllocator();
+  return thread_allocator != nullptr ? *thread_allocator : CpuAllocator();
 }
 
 Tensor::Tensor(DType dtype, const Shape& shape) : Tensor(dtype, shape, DefaultAllocator()) {}
@@ -57,8 +57,11 @@ Tensor::Tensor(DType dtype, const Shape& shape, Allocator& allocator)
     : size_(CheckedSize(dtype, shape)), dtype_(dtype), shape_(shape) {
   // An empty tensor has an address too, so that no kernel passes null to memcpy.
   const size_t request = std::max<size_t>(bytes(), 1);
-  data_ = allocator.Allocate(request);
-  if (data_ == nullptr) {
+  const auto allocate = [&] {
+    data_ = allocator.Allocate(request);
+    return data_ != nullptr;
+  };
+  if (!allocate() && !IdleMemory::MakeRoom(allocator, request, allocate)) {
     Fail(Code::kResourceExhausted, "cannot allocate a ", dtype, " tensor of shape ", shape, ": ",
          allocator.ExhaustionReport(request));
   }

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <latch>
 #include <thread>
 
 #include "base/error.h"
@@ -23,6 +24,39 @@ TEST(ThreadPool, CoversEveryItemOnceForConcurrentAndNestedCallers) {
   };
   const std::jthread other(call);
   call();
+}
+
+// It would wait for ever if a loop stayed on its caller.
+TEST(ThreadPool, AWorkerJoinsALoopThatBeganWhileItWasBusy) {
+  ThreadPool pool(2);
+  std::latch busy(3);
+  std::latch begun(1);
+  const std::jthread first([&] {
+    pool.Run(2, [&](int) {
+      busy.count_down();
+      begun.wait();
+    });
+  });
+  busy.arrive_and_wait();
+  std::latch both(2);
+  pool.Run(2, [&](int task) {
+    if (task == 0) begun.count_down();
+    both.arrive_and_wait();
+  });
+  EXPECT_TRUE(both.try_wait());
+}
+
+TEST(ThreadPool, ServesLoopsThatNestMoreDeeplyThanItHasPlaces) {
+  ThreadPool pool(2);
+  std::atomic<int> tasks = 0;
+  const std::function<void(int)> nest = [&](int depth) {
+    pool.Run(3, [&](int task) {
+      ++tasks;
+      if (task == 1 && depth > 1) nest(depth - 1);
+    });
+  };
+  nest(100);
+  EXPECT_EQ(tasks, 300);
 }
 
 TEST(ThreadPool, ThrowsTheLowestTasksErrorAndCarriesOn) {

@@ -6,8 +6,7 @@
 #include "base/topology.h"
 #include "device/cpu_device.h"
 #include "device/default_threads.h"
-#include "device/device_support.h"
-#include "formats/tensor_proto.h"
+#include "tensor/default_allocator.h"
 #include "tests/memory/support.h"
 #include "tests/support/folders.h"
 
@@ -144,6 +143,24 @@ TEST(CpuDevice, OneLimitCoversAllItsAllocatorsAndNoOtherDevice) {
   EXPECT_TRUE(make(*device, {.nic_compatible = true}).valid());
 }
 
+TEST(CpuDevice, AWorkerAllocatesUnderTheLimitOfTheCallerItServes) {
+  const auto limited = OpenCpuDevice({.threads = 2, .memory_limit = kMiB});
+  const auto refusals = [&] {
+    std::latch both(2);
+    std::atomic<int> refused = 0;
+    limited->pool().Run(2, [&](int) {
+      both.arrive_and_wait();
+      refused += Guard([] { return Tensor(DType::kInt8, {2 << 20}); }).ok() ? 0 : 1;
+    });
+    return refused.load();
+  };
+  {
+    const ScopedDefaultAllocator scope(limited->allocator({}));
+    EXPECT_EQ(refusals(), 2);
+  }
+  EXPECT_EQ(refusals(), 0);
+}
+
 TEST(CpuDevice, RegionsGoBackWithTheLastDeviceOrItsLastTensor) {
   InFreshProcess([] {
     std::vector<MemoryRegion> regions;
@@ -172,26 +189,6 @@ TEST(CpuDevice, OpensAndClosesOnManyThreads) {
       EXPECT_THAT(tensor.values<int32_t>(), testing::Each(thread));
     }
   });
-}
-
-TEST(Device, BuildsTensorsFromProtosAndChoosesScopes) {
-  const auto device = OpenCpuDevice({.memory_limit = kMiB});
-  const std::string proto = SerializeTensorProto(Tensor::Of<float>({2}, {1.5F, 2.5F}));
-  const Tensor tensor = TensorFromProto(*device, proto);
-  EXPECT_THAT(tensor.values<float>(), testing::ElementsAre(1.5F, 2.5F));
-  EXPECT_EQ(device->allocator({}).Stats()->bytes_in_use, 8);
-  EXPECT_THROW(TensorFromProto(*device, proto.substr(0, proto.size() - 1)), Error);
-  EXPECT_EQ(TensorFromProto(*device, SerializeTensorProto(Tensor::Scalar<std::string>("text")))
-                .scalar<std::string>(),
-            "text");
-
-  StepScopes step;
-  ASSERT_TRUE(step.Add(1, std::vector<int64_t>{64, 8}, device->allocator({})).ok());
-  const Tensor whole(DType::kFloat32, {18}, ChooseAllocator(*device, {.scope_id = 1}, step));
-  const Tensor field(DType::kFloat32, {2}, ChooseAllocator(*device, {.scope_id = 3}, step));
-  EXPECT_EQ(field.data(), whole.data() + 64);
-  EXPECT_EQ(&ChooseAllocator(*device, {}, step), &device->allocator({}));
-  EXPECT_THROW(ChooseAllocator(*device, {.scope_id = 4}, step), Error);
 }
 
 }  // namespace

@@ -4,7 +4,8 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
   rillet_test(races rillet_test_graphs SOURCES hosts_test.cc)
   rillet_sanitize(races_test thread base/fork.cc base/spin_lock.cc base/thread_pool.cc
                   memory/block_ledger.cc tensor/variable.cc graph/resources.cc
-                  device/device_memory.cc exec/run_state.cc exec/plan.cc session/compiled_request.cc
+                  device/device_memory.cc exec/run_state.cc exec/plan.cc exec/workspaces.cc
+                  tensor/idle_memory.cc session/plan_cache.cc session/compiled_request.cc
                   session/session.cc)
   # A child of many threads may start none under this sanitizer.
   set_tests_properties(races PROPERTIES ENVIRONMENT

@@ -76,7 +76,8 @@ TEST(Failures, LeaveTheModelUsableAndLeakNothing) {
 }
 
 // Graphs that would take 64 MiB or more outside their tensors' buffers, under a limit of 4 MiB.
-class MemoryLimit : public testing::Test {
+// The parameter is the number of threads.
+class MemoryLimit : public testing::TestWithParam<int> {
  protected:
   static constexpr int64_t kLimit = 4 << 20;
 
@@ -92,7 +93,7 @@ class MemoryLimit : public testing::Test {
   // `target` is refused for `many`, in time, and works for 2.
   void ExpectBounded(const std::string& target, int many) {
     SCOPED_TRACE(target);
-    const auto device = OpenCpuDevice({.threads = 1, .memory_limit = kLimit});
+    const auto device = OpenCpuDevice({.threads = GetParam(), .memory_limit = kLimit});
     {
       Session session(g.graph(), {.device = device});
       const auto run = [&](int n) {
@@ -114,7 +115,7 @@ class MemoryLimit : public testing::Test {
   bool keeps_state = false;
 };
 
-TEST_F(MemoryLimit, CountsTheCharactersOfStrings) {
+TEST_P(MemoryLimit, CountsTheCharactersOfStrings) {
   const std::string letters = Repeat(g.Constant(Tensor::Scalar(std::string("a"))));
   const std::string zeros = g.Op("ZerosLike", {Range(count)}, {{"T", DType::kInt32}});
   const std::string word = g.Op("ReduceJoin", {letters, Int(0)});
@@ -134,7 +135,7 @@ TEST_F(MemoryLimit, CountsTheCharactersOfStrings) {
   ExpectBounded(g.Loop(text, count, twice, DType::kString), 12);
 }
 
-TEST_F(MemoryLimit, CountsTheEntriesOfListsAndTables) {
+TEST_P(MemoryLimit, CountsTheEntriesOfListsAndTables) {
   ExpectBounded(g.Op("TensorListReserve", {Int(-1), count},
                      {{"element_dtype", DType::kFloat32}, {"shape_type", DType::kInt32}}),
                 1 << 20);
@@ -147,6 +148,29 @@ TEST_F(MemoryLimit, CountsTheEntriesOfListsAndTables) {
   // The keys and values alone would fit.
   ExpectBounded(g.Op("LookupTableSizeV2", {table, "^" + insert}), 100'000);
 }
+
+TEST_P(MemoryLimit, CountsWhatBranchesSideBySideMake) {
+  const std::string start =
+      g.Op("Cast", {count}, {{"SrcT", DType::kInt32}, {"DstT", DType::kFloat32}});
+  const auto tower = [&](int seed) {
+    std::string y = g.Op("Mul", {start, g.Constant(RandomTensor({16, 64}, seed))});
+    for (int layer = 0; layer < 40; ++layer)
+      y = g.Op("Tanh", {g.Op("MatMul", {y, g.Constant(RandomTensor({64, 64}, seed + layer))})});
+    const Attrs ints = {{"T", DType::kInt32}};
+    const std::string all = g.Constant(Tensor::Of<int32_t>({2}, {0, 1}));
+    const std::string zero = g.Op("Cast", {g.Op("Floor", {g.Op("Abs", {g.Op("Mean", {y, all})})})},
+                                  {{"SrcT", DType::kFloat32}, {"DstT", DType::kInt32}});
+    return g.Op("TensorListLength",
+                {g.Op("TensorListReserve", {Int(-1), g.Op("AddV2", {count, zero}, ints)},
+                      {{"element_dtype", DType::kFloat32}, {"shape_type", DType::kInt32}})});
+  };
+  const std::string both = g.Op("AddV2", {tower(1), tower(100)}, {{"T", DType::kInt32}});
+  EXPECT_THAT(g.Open(2)->DescribePlan({{count}, {both}}, {{Tensor::Scalar(2)}}),
+              testing::Contains(testing::StartsWith("_RilletParallel")));
+  for (int round = 0; round < 3; ++round) ExpectBounded(both, 1 << 19);
+}
+
+INSTANTIATE_TEST_SUITE_P(Threads, MemoryLimit, testing::Values(1, 3));
 
 TEST(Limits, ALoadThatNeverEndsIsStopped) {
   const TempFolder folder;

@@ -6,27 +6,23 @@
 #include <cfenv>
 #include <csignal>
 #include <fstream>
+#include <latch>
 #include <thread>
 
-#include "absl/base/config.h"
 #include "base/error.h"
+#include "device/cpu_device.h"
 #include "formats/checkpoint_reader.h"
 #include "formats/checkpoint_writer.h"
 #include "rillet/rillet.h"
 #include "tensor/elements.h"
 #include "tests/graphs/graph_builder.h"
 #include "tests/support/folders.h"
+#include "tests/support/resident.h"
 
 namespace rillet {
 namespace {
 
 using std::chrono::milliseconds;
-
-#if defined(ABSL_HAVE_ADDRESS_SANITIZER) || defined(ABSL_HAVE_THREAD_SANITIZER)
-constexpr bool kSanitized = true;
-#else
-constexpr bool kSanitized = false;
-#endif
 
 Model LoadDigits(size_t memory_limit = 0) {
   return Model::Load("examples/digits/model", {.threads = 2, .memory_limit = memory_limit}).value();
@@ -153,12 +149,6 @@ TEST(Callers, NeverSeeAVariableHalfAssigned) {
   for (int round = 0; round < 300; ++round) check(round);
 }
 
-int64_t ResidentBytes() {
-  int64_t pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * getpagesize();
-}
-
 TEST(Cycles, OfLoadRunAndCloseLeaveNothingBehind) {
   const auto threads = NamesIn("/proc/self/task");
   const auto descriptors = NamesIn("/proc/self/fd");
@@ -169,7 +159,6 @@ TEST(Cycles, OfLoadRunAndCloseLeaveNothingBehind) {
     ASSERT_TRUE(Identical(Predict(model, kLargeBatch), first));
     ASSERT_GT(NamesIn("/proc/self/task").size(), 1);
   }
-  // A sanitizer holds on to freed memory.
   if (!kSanitized) {
     EXPECT_LT(ResidentBytes() - resident, 4'000'000);
   }
@@ -191,13 +180,16 @@ std::string StatusOf(const std::string& thread, std::initializer_list<const char
 }
 
 TEST(Workers, SleepWhenIdleAndTakeNoSignals) {
-  const std::vector<std::string> before = NamesIn("/proc/self/task");
   const Model model = LoadDigits();
   Predict(model, kLargeBatch);
-  // A sanitizer may start a thread of its own first.
-  const std::vector<std::string> threads = NamesIn("/proc/self/task");
-  const std::string worker = std::ranges::max(threads, {}, [](auto& id) { return std::stoi(id); });
-  ASSERT_EQ(std::ranges::count(before, worker), 0);
+  // The pool says which thread is its worker: ids wrap around, and a sanitizer has threads too.
+  const std::string caller = std::to_string(gettid());
+  std::string worker;
+  std::latch both(2);
+  OpenCpuDevice({.threads = 2})->pool().Run(2, [&](int) {
+    both.arrive_and_wait();
+    if (const std::string id = std::to_string(gettid()); id != caller) worker = id;
+  });
   const auto state = [&] { return StatusOf(worker, {"State", "voluntary"}); };
   for (int wait = 0; wait < 1000 && state().find("sleeping") == std::string::npos; ++wait) {
     std::this_thread::sleep_for(milliseconds(10));

@@ -231,6 +231,20 @@ TEST_F(Footprint, ASmallModelCompilesEachOfManyShapesOnce) {
   EXPECT_EQ(plans.size(), 50);
 }
 
+TEST_F(Footprint, PlansStayWhileTheyFitAndThenMemoryIsLevel) {
+  const std::string y = Layer(x_, g_.Constant(RandomTensor({2, 2})), 2);
+  CompiledRequest request(core(), {{x_}, {y}});
+  std::vector<std::weak_ptr<const Plan>> plans;
+  for (int64_t rows = 1; rows <= 3 * PlanCache::kMaxPlans; ++rows) {
+    const Tensor feed = Tensor::Zeros(DType::kFloat32, {rows, 2});
+    Run(request, {feed});
+    plans.push_back(request.PlanFor({&feed, 1}));
+  }
+  for (size_t i = 0; i < plans.size(); ++i)
+    ASSERT_EQ(plans[i].expired(), i < 2 * PlanCache::kMaxPlans) << i;
+  EXPECT_LT(stats().bytes_in_use, 64 << 10);
+}
+
 TEST_F(Footprint, FoldingStopsAtHugeAbbreviatedConstants) {
   const Literal huge({1 << 28}, Tensor::Scalar(1.0F));
   EXPECT_EQ(

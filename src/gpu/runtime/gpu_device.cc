@@ -4,12 +4,13 @@
 #include "gpu/ops/gpu_ops.h"
 #include "graph/op.h"
 #include "memory/block_ledger.h"
+#include "memory/shrinkable.h"
 
 namespace rillet::gpu {
 
 // One model's share of an allocator. It counts its device and each live block as a reference, and
 // deletes itself with the last, so that blocks may outlive the device.
-class GpuDevice::Account final : public Allocator {
+class GpuDevice::Account final : public Allocator, public Shrinkable {
  public:
   static std::shared_ptr<Account> Open(std::shared_ptr<Gpu> gpu, Allocator& source, size_t limit) {
     return {new Account(std::move(gpu), source, limit), std::mem_fn(&Account::Release)};
@@ -31,6 +32,7 @@ class GpuDevice::Account final : public Allocator {
   }
   std::optional<AllocatorStats> Stats() const override { return ledger_.Stats(); }
   void ReleaseFreeMemory() override { source_.ReleaseFreeMemory(); }
+  void Shrink(void* block, size_t, size_t kept) override { ledger_.Shrink(block, kept); }
 
  private:
   Account(std::shared_ptr<Gpu> gpu, Allocator& source, size_t limit)

@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "base/error.h"
-#include "device/device_support.h"
+#include "device/device_name.h"
 
 namespace rillet {
 namespace {
