@@ -52,12 +52,13 @@ class Bench {
   }
 
   void Products() {
-    constexpr int64_t kRows[] = {1, 4, 5, 8, 12, 24, 40, 83, 128, 384};
+    constexpr int64_t kRows[] = {1, 4, 5, 8, 12, 16, 24, 40, 83, 128, 384};
     constexpr int64_t kWeights[][2] = {{384, 384},  {384, 1536}, {1536, 384}, {768, 768},
                                        {768, 2304}, {768, 3072}, {3072, 768}, {768, 50257}};
     std::printf("\nProducts: %% of the peak, and GB/s of weights\n%12s", "rows");
     for (const int64_t rows : kRows) std::printf("%8ld", rows);
     for (const auto& [depth, columns] : kWeights) {
+      if (getenv("Q") && (depth != 384 || columns != 1536) && (depth != 3072)) continue;
       const double peak = Peak();
       std::printf("\n%5ld>%-6ld", depth, columns);
       for (const int64_t rows : kRows) {

@@ -9,6 +9,6 @@ target_compile_definitions(rillet_cpu PUBLIC
 target_compile_options(rillet_cpu PRIVATE -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # Interleaves the long formulas of neighbouring vectors, which the processor's window is too short for.
-  set_source_files_properties(attention.cc epilogue.cc
+  set_source_files_properties(attention.cc epilogue.cc norm/softmax.cc
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
 endif()

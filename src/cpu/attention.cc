@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <new>
 #include <numbers>
+#include <utility>
 
 #include "base/shape_rules.h"
+#include "cpu/caches.h"
 #include "cpu/gemm/direct.h"
 #include "cpu/share_work.h"
 
@@ -47,16 +50,19 @@ HWY_INLINE void ChangeScores(float* scores, int64_t stride, int64_t rows, int64_
   }
 }
 
-// `at` is where the first of these rows starts in the step's operand.
-void ApplyStep(const Attention::ScoreStep& step, const void* operand, int64_t at, float* scores,
-               int64_t stride, int64_t rows, int64_t columns, float* greatest) {
+// `at` is where the first of these rows starts in the step's operand. The scores are multiplied by
+// `factor` first, which saves a pass.
+void ApplyStep(float factor, const Attention::ScoreStep& step, const void* operand, int64_t at,
+               float* scores, int64_t stride, int64_t rows, int64_t columns, float* greatest) {
   const Floats d;
   const hn::RebindToSigned<Floats> di;
   const V constant = hn::Set(d, step.constant);
   const int64_t pitch = step.operand.row;
   const bool dense = step.operand.column != 0;
   const auto apply = [&](auto change) RILLET_INLINED {
-    ChangeScores(scores, stride, rows, columns, greatest, change);
+    ChangeScores(scores, stride, rows, columns, greatest, [&](V x, auto... place) RILLET_INLINED {
+      return change(hn::Mul(x, hn::Set(d, factor)), place...);
+    });
   };
   const auto load = [&](int64_t row, int64_t column, int64_t count) RILLET_INLINED {
     const float* from = static_cast<const float*>(operand) + at + row * pitch;
@@ -129,11 +135,10 @@ HWY_EXPORT(ApplyStep);
 HWY_EXPORT(Exponentiate);
 HWY_EXPORT(DivideRows);
 
-constexpr int64_t kMaxBlockRows = 8 * Gemm::kTileRows;
-// A block of scores should leave room in the first-level cache, unless its rows are long.
-constexpr int64_t kBlockFloats = 3 << 10;
+constexpr int64_t kMinBlockRows = 4 * Gemm::kTileRows, kMaxBlockRows = 2 * kMinBlockRows;
+// So few rows read these where they lie.
+constexpr int64_t kMaxRowsForKeys = 5, kMaxRowsForValues = 16;
 constexpr int64_t kLine = 16;
-constexpr int64_t kMaxDirectRows = 4;
 
 // The same results, from a problem that has at least one step and is quicker to solve.
 Attention::Problem Simplified(Attention::Problem p) {
@@ -160,26 +165,38 @@ Attention::Problem Simplified(Attention::Problem p) {
 
 }  // namespace
 
+// One thread's scratch memory begins with this.
+struct alignas(64) Attention::Worker {
+  float* floats() { return reinterpret_cast<float*>(this + 1); }
+
+  // What it has packed, which the heads of a group share.
+  const float* keys = nullptr;
+  const float* values = nullptr;
+};
+
 Attention::Attention(const ThreadPool& pool, const Problem& problem)
     : problem_(Simplified(problem)),
-      scoring_(problem.depth, problem.columns),
+      keys_(problem.depth, problem.columns),
+      scoring_(problem.depth, RoundUp(problem.columns, VectorLanes())),
       mixing_(problem.columns, problem.width),
-      packs_(problem_.rows > kMaxDirectRows ||
-             !DirectProduct::Suit(1, problem.keys.row, problem.keys.column)),
+      packs_keys_(problem_.rows > kMaxRowsForKeys ||
+                  !DirectProduct::Suit(1, problem.keys.row, problem.keys.column)),
+      packs_values_(problem_.rows > kMaxRowsForValues),
       // With few rows, reading the keys and values is the cost.
-      workers_(WorthwhileThreads(pool, multiply_adds() * (packs_ ? 1 : 4))),
+      workers_(WorthwhileThreads(pool, multiply_adds() * (packs_values_ ? 1 : 4))),
       // The extra line keeps the rows out of each other's cache sets.
       scores_row_((CeilDiv(problem.columns, kLine) | 1) * kLine) {
   const int64_t matrices = problem_.batch.elements();
-  parts_ = matrices % workers_ == 0 || matrices >= 4 * workers_ || !packs_ ? 1 : workers_;
-  block_rows_ = std::clamp(RoundUp(kBlockFloats / scores_row_, Gemm::kTileRows),
-                           4 * Gemm::kTileRows, kMaxBlockRows);
-  block_rows_ = std::min(block_rows_, problem_.rows);
-  worker_floats_ = block_rows_ * scores_row_;
-  if (packs_) {
-    worker_floats_ +=
-        RoundUp(scoring_.packed_floats(), kLine) + RoundUp(mixing_.packed_floats(), kLine);
-  }
+  parts_ = matrices % workers_ == 0 || matrices >= 4 * workers_ || !packs_values_ ? 1 : workers_;
+  // Tiles of six rows and of eight both fill a block. It should leave room in the first-level
+  // cache.
+  block_rows_ = std::min(2 * kMinBlockRows * scores_row_ <= Caches::OfThisProcessor().first / 8
+                             ? kMaxBlockRows
+                             : kMinBlockRows,
+                         problem_.rows);
+  worker_floats_ = kLine + block_rows_ * scores_row_ +
+                   (packs_keys_ ? RoundUp(scoring_.packed_floats(), kLine) : 0) +
+                   (packs_values_ ? RoundUp(mixing_.packed_floats(), kLine) : 0);
 }
 
 double Attention::multiply_adds() const {
@@ -189,63 +206,111 @@ double Attention::multiply_adds() const {
 }
 
 void Attention::Run(ThreadPool& pool, const Operands& operands, float* scratch) const {
+  for (int worker = 0; worker < workers_; ++worker) new (scratch + worker * worker_floats_) Worker;
   ShareWork(pool, workers_, problem_.batch.elements() * parts_, [&](int64_t item, int worker) {
     const int64_t part = item % parts_;
     RunRows(operands, item / parts_, problem_.rows * part / parts_,
-            problem_.rows * (part + 1) / parts_, scratch + worker * worker_floats_);
+            problem_.rows * (part + 1) / parts_,
+            *std::launder(reinterpret_cast<Worker*>(scratch + worker * worker_floats_)));
   });
 }
 
-void Attention::RunRows(const Operands& operands, int64_t matrix, int64_t first, int64_t end,
-                        float* scratch) const {
+// Turns products into weights. Without late steps, they are left to be divided by `sums`.
+void Attention::Weigh(const Operands& operands, int64_t matrix, int64_t row, int64_t rows,
+                      float* scores, float* sums) const {
   const Problem& p = problem_;
-  float* const scores = scratch;
-  const float* keys = operands.keys + p.keys.Start(p.batch, matrix);
-  const float* values = operands.values + p.values.Start(p.batch, matrix);
-  if (packs_) {
-    float* const packed_keys = scores + block_rows_ * scores_row_;
-    float* const packed_values = packed_keys + RoundUp(scoring_.packed_floats(), kLine);
-    scoring_.Pack(keys, p.keys.row, p.keys.column, 0, p.depth, packed_keys);
-    mixing_.Pack(values, p.values.row, 1, 0, p.columns, packed_values);
-    keys = packed_keys;
-    values = packed_values;
-  }
-  const auto multiply = [&](const Gemm& gemm, const float* a, int64_t a_row, const float* b,
-                            int64_t b_row, int64_t b_column, float* c, int64_t c_row,
-                            int64_t rows) {
-    if (packs_) {
-      gemm.Multiply({a, a_row, b, c, c_row, rows, 0, gemm.panels()});
-    } else {
-      DirectProduct{a, b, c, rows, gemm.columns(), gemm.depth(), a_row, 1, b_row, b_column, c_row}
-          .Run();
-    }
-  };
-  const float* const queries = operands.queries + p.queries.Start(p.batch, matrix);
-  float* const output = operands.output + p.output.Start(p.batch, matrix);
-
-  for (int64_t row = first; row < end; row += block_rows_) {
-    const int64_t rows = std::min(block_rows_, end - row);
-    float sums[kMaxBlockRows];
-    multiply(scoring_, queries + row * p.queries.row, p.queries.row, keys, p.keys.row,
-             p.keys.column, scores, scores_row_, rows);
-    const size_t early = p.steps.size() - p.late_steps;
-    const auto apply = [&](size_t i) {
+  const auto apply = [&](size_t first, size_t end, float* greatest) {
+    for (size_t i = first; i < end; ++i) {
+      const bool joins = p.steps[i].kind == ScoreStep::Kind::kMultiply && i + 1 < end;
+      const float factor = joins ? p.steps[i++].constant : 1;
       const MatMul::Matrices& operand = p.steps[i].operand;
       HWY_DYNAMIC_DISPATCH(ApplyStep)(
-          p.steps[i], operands.steps[i], operand.Start(p.batch, matrix) + row * operand.row, scores,
-          scores_row_, rows, p.columns, i + 1 == early ? sums : nullptr);
-    };
-    for (size_t i = 0; i < early; ++i) apply(i);
-    HWY_DYNAMIC_DISPATCH(Exponentiate)(scores, scores_row_, rows, p.columns, sums);
-    // Dividing the output is less work, but a late step may replace a row of NaNs.
-    if (p.late_steps > 0)
-      HWY_DYNAMIC_DISPATCH(DivideRows)(scores, scores_row_, rows, p.columns, sums);
-    for (size_t i = early; i < p.steps.size(); ++i) apply(i);
-    multiply(mixing_, scores, scores_row_, values, p.values.row, 1, output + row * p.output.row,
-             p.output.row, rows);
-    if (p.late_steps > 0) continue;
-    HWY_DYNAMIC_DISPATCH(DivideRows)(output + row * p.output.row, p.output.row, rows, p.width,
-                                     sums);
+          factor, p.steps[i], operands.steps[i], operand.Start(p.batch, matrix) + row * operand.row,
+          scores, scores_row_, rows, p.columns, i + 1 == end ? greatest : nullptr);
+    }
+  };
+  const size_t early = p.steps.size() - p.late_steps;
+  apply(0, early, sums);
+  HWY_DYNAMIC_DISPATCH(Exponentiate)(scores, scores_row_, rows, p.columns, sums);
+  if (p.late_steps == 0) return;
+  // Dividing the output is less work, but a late step may replace a row of NaNs.
+  HWY_DYNAMIC_DISPATCH(DivideRows)(scores, scores_row_, rows, p.columns, sums);
+  apply(early, p.steps.size(), nullptr);
+}
+
+void Attention::RunRows(const Operands& operands, int64_t matrix, int64_t first, int64_t end,
+                        Worker& worker) const {
+  const Problem& p = problem_;
+  float* const scores = worker.floats();
+  float* room = scores + block_rows_ * scores_row_;
+  const float* keys = operands.keys + p.keys.Start(p.batch, matrix);
+  const float* values = operands.values + p.values.Start(p.batch, matrix);
+  if (packs_keys_) {
+    if (std::exchange(worker.keys, keys) != keys)
+      keys_.Pack(keys, p.keys.row, p.keys.column, 0, p.depth, room);
+    keys = std::exchange(room, room + RoundUp(keys_.packed_floats(), kLine));
+  }
+  if (packs_values_) {
+    if (std::exchange(worker.values, values) != values)
+      mixing_.Pack(values, p.values.row, 1, 0, p.columns, room);
+    values = room;
+  }
+  const float* queries =
+      operands.queries + p.queries.Start(p.batch, matrix) + first * p.queries.row;
+  float* output = operands.output + p.output.Start(p.batch, matrix) + first * p.output.row;
+
+  for (int64_t row = first, rows = 0; row < end;
+       row += rows, queries += rows * p.queries.row, output += rows * p.output.row) {
+    const int64_t left = end - row;
+    // The last two blocks share what would leave too few rows for a tile.
+    rows = left <= block_rows_ ? left
+                               : std::min(block_rows_, std::max(left - Gemm::kTileRows, left / 2));
+    if (packs_keys_) {
+      scoring_.Multiply({.a = queries,
+                         .a_row = p.queries.row,
+                         .packed = keys,
+                         .c = scores,
+                         .c_row = scores_row_,
+                         .rows = rows,
+                         .end_panel = scoring_.panels(),
+                         .cached = true});
+    } else {
+      DirectProduct{.a = queries,
+                    .b = keys,
+                    .c = scores,
+                    .rows = rows,
+                    .columns = p.columns,
+                    .depth = p.depth,
+                    .a_row = p.queries.row,
+                    .b_row = p.keys.row,
+                    .b_column = p.keys.column,
+                    .c_row = scores_row_}
+          .Run();
+    }
+    float sums[kMaxBlockRows];
+    Weigh(operands, matrix, row, rows, scores, sums);
+    if (packs_values_) {
+      mixing_.Multiply({.a = scores,
+                        .a_row = scores_row_,
+                        .packed = values,
+                        .c = output,
+                        .c_row = p.output.row,
+                        .rows = rows,
+                        .end_panel = mixing_.panels()});
+    } else {
+      DirectProduct{.a = scores,
+                    .b = values,
+                    .c = output,
+                    .rows = rows,
+                    .columns = p.width,
+                    .depth = p.columns,
+                    .a_row = scores_row_,
+                    .b_row = p.values.row,
+                    .c_row = p.output.row}
+          .Run();
+    }
+    if (p.late_steps == 0)
+      HWY_DYNAMIC_DISPATCH(DivideRows)(output, p.output.row, rows, p.width, sums);
   }
 }
 

@@ -63,13 +63,19 @@ class Attention {
   void Run(ThreadPool& pool, const Operands& operands, float* scratch) const;
 
  private:
+  struct Worker;
+
+  void Weigh(const Operands& operands, int64_t matrix, int64_t row, int64_t rows, float* scores,
+             float* sums) const;
   void RunRows(const Operands& operands, int64_t matrix, int64_t first, int64_t end,
-               float* scratch) const;
+               Worker& worker) const;
 
   Problem problem_;
+  Panels keys_;
+  // The first has whole vectors of columns.
   Gemm scoring_, mixing_;
-  // Whether there are enough rows to repay packing the keys and values.
-  bool packs_;
+  // Whether there are enough rows to repay packing them.
+  bool packs_keys_, packs_values_;
   int workers_;
   // Into how many parts the rows of one matrix are divided among the workers.
   int64_t parts_;

@@ -9,6 +9,8 @@ struct Caches {
   static const Caches& OfThisProcessor();
 
   int64_t first, second;
+  // Whether one core reads memory slowly for its arithmetic, as in Intel's servers.
+  bool slow_memory;
 };
 
 }  // namespace rillet::cpu

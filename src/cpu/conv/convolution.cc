@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape_rules.h"
+#include "cpu/caches.h"
 #include "cpu/conv/kernels.h"
 #include "cpu/gemm/panels.h"
 
@@ -10,25 +11,25 @@ namespace rillet::cpu {
 namespace {
 
 // The tile that should be quickest if the convolution is 3x3, or 0. Winograd's weights are larger,
-// so it has to gain clearly. The rates are nanoseconds on two cores, fitted to bench/kernels.
+// so each step up has to gain clearly. Times are in multiplications, fitted to bench/kernels.
 int WinogradTile(const Convolution& c) {
-  constexpr double kMultiplication = 1 / 90.0;
-  constexpr double kTransformedNumber = 0.27;
-  constexpr double kWeight = 0.37;
+  const bool wide = VectorLanes() >= 16;
+  // Reading one weight from memory.
+  const double weight = !wide ? 14 : Caches::OfThisProcessor().slow_memory ? 33 : 18;
+  const double transformed_number = wide ? 24 : 12;
   constexpr double kLeastGain = 0.25;
   const auto pairs = static_cast<double>(c.in_channels) * static_cast<double>(c.out_channels);
   const auto channels = static_cast<double>(c.in_channels + c.out_channels);
   double least = (1 - kLeastGain) * 9 * pairs *
-                 std::max(static_cast<double>(c.window.output_pixels()) * kMultiplication, kWeight);
+                 std::max(static_cast<double>(c.window.output_pixels()), weight);
   int best = 0;
   for (const int tile : {2, 4}) {
     const auto tiles = static_cast<double>(c.window.batch * CeilDiv(c.window.axes[1].output, tile) *
                                            CeilDiv(c.window.axes[2].output, tile));
     const double time = (tile + 2) * (tile + 2) *
-                        (pairs * std::max(tiles * kMultiplication, kWeight) +
-                         tiles * channels * kTransformedNumber);
+                        (pairs * std::max(tiles, weight) + tiles * channels * transformed_number);
     if (time >= least) continue;
-    least = time;
+    least = (1 - kLeastGain) * time;
     best = tile;
   }
   return best;

@@ -154,20 +154,22 @@ constexpr float kLeastLevel = 1.0F / 3;
 // The terms of one vector of outputs.
 class DirectSum {
  public:
-  DirectSum(const WinogradRun& run, const float* const* window, int64_t channel)
+  // The weights' rows are `stride` apart.
+  DirectSum(const WinogradLayout& layout, const float* const* window, const float* weights,
+            int64_t stride)
       : window_(window),
-        side_(run.layout.tile + 2),
-        depth_(run.layout.point.depth()),
-        stride_(run.layout.taps.stored_columns(channel / run.layout.taps.panel_columns())),
-        weights_(run.weights + run.layout.taps.Position(0, channel)) {}
+        side_(layout.tile + 2),
+        depth_(layout.point.depth()),
+        stride_(stride),
+        weights_(weights) {}
 
   // Whether the middle row of the window alone has terms whose magnitudes add up to `least`.
   bool Reaches(V least) const {
-    constexpr int64_t kBetweenChecks = 16;
+    const int64_t between_checks = depth_ >= 128 ? 32 : 16;
     V total = hn::Zero(Floats());
     for (const int tap : {4, 3, 5}) {
-      for (int64_t first = 0; first < depth_; first += kBetweenChecks) {
-        total = hn::Add(total, Sum(tap, first, std::min(first + kBetweenChecks, depth_),
+      for (int64_t first = 0; first < depth_; first += between_checks) {
+        total = hn::Add(total, Sum(tap, first, std::min(first + between_checks, depth_),
                                    [](V input, V weight, V sum) RILLET_INLINED {
                                      return hn::Add(sum, hn::Abs(hn::Mul(input, weight)));
                                    }));
@@ -198,8 +200,9 @@ class DirectSum {
       sums[set] = add_term(hn::Set(d, inputs[first++]), hn::Load(d, weights), sums[set]);
       weights += stride_;
     };
-    while (first + 4 <= end) Unrolled<4>(add);
-    while (first < end) add(0);
+    while (first + 16 <= end) Unrolled<16>([&](int i) RILLET_INLINED { add(i % 4); });
+    while (first + 2 <= end) Unrolled<2>(add);
+    if (first < end) add(2);
     return hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
   }
 
@@ -225,6 +228,13 @@ HWY_NOINLINE void Settle(const DirectSum& direct, V level, V& sums) {
   if (!direct.Reaches(hn::IfThenElseZero(doubted, least))) sums = direct.Total();
 }
 
+// The outputs inside a large tile round about half as much along each axis.
+template <int kTile>
+constexpr float ShareOfLevel(int pixel) {
+  const auto along = [](int at) { return at == 0 || at == kTile - 1 ? 1 : 0.5F; };
+  return along(pixel / kTile) * along(pixel % kTile);
+}
+
 // The rows of `points` are padded to whole vectors.
 template <int kTile>
 void CollectPixels(const WinogradRun& run, const WinogradTile& tile, const float* points,
@@ -233,7 +243,11 @@ void CollectPixels(const WinogradRun& run, const WinogradTile& tile, const float
   const int64_t channels = run.layout.point.columns();
   uint32_t inside = 0;
   for (int y = 0; y < tile.rows; ++y) inside |= ((1U << tile.columns) - 1) << (y * kTile);
-  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+  const Panels& taps = run.layout.taps;
+  for (int64_t channel = 0, panel = 0; channel < channels; channel += kLanes) {
+    if (channel == (panel + 1) * taps.panel_columns()) ++panel;
+    const float* const weights =
+        run.weights + channel + panel * taps.panel_columns() * (taps.depth() - 1);
     V sums[kTile * kTile];
     V level = TransformTile<kTile + 2, kTile>(
         [&](int point) RILLET_INLINED { return hn::Load(d, points + point * stride + channel); },
@@ -244,13 +258,15 @@ void CollectPixels(const WinogradRun& run, const WinogradTile& tile, const float
     level = AddTimes(level, 0, hn::Mul(level, hn::Set(d, 1024)));
     uint32_t doubted = 0;
     Unrolled<kTile * kTile>([&](int pixel) RILLET_INLINED {
-      const bool tiny = !hn::AllFalse(d, IsBelow(sums[pixel], level, kTiny));
+      const bool tiny =
+          !hn::AllFalse(d, IsBelow(sums[pixel], level, kTiny * ShareOfLevel<kTile>(pixel)));
       doubted |= (uint32_t{tiny} | uint32_t{IsMostlySmall(sums[pixel], level)}) << pixel;
     });
     for (doubted &= inside; doubted != 0; doubted &= doubted - 1) {
       const int pixel = std::countr_zero(doubted);
-      Settle({run, tile.pixels + pixel / kTile * (kTile + 2) + pixel % kTile, channel}, level,
-             sums[pixel]);
+      Settle({run.layout, tile.pixels + pixel / kTile * (kTile + 2) + pixel % kTile, weights,
+              taps.stored_columns(panel)},
+             level, sums[pixel]);
     }
     for (int y = 0; y < tile.rows; ++y) {
       SumTile<kTile, 1> row;

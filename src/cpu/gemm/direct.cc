@@ -68,26 +68,33 @@ HWY_INLINE V AddPairs(V low, [[maybe_unused]] V high) {
 #endif
 }
 
-// The products of one row with kCount columns, each still spread over kLanes / kCount lanes.
-// Columns past the last repeat it.
+// Dense vectors of one length: one on its own, and `count` that lie `stride` apart.
+struct DotOperands {
+  const float* one;
+  const float* many;
+  int64_t stride, count, depth;
+};
+
+// The products of the one with the first kCount of the many, each still spread over
+// kLanes / kCount lanes. Those past the last repeat it.
 template <int kCount>
-HWY_INLINE V Dots(const DirectProduct& p, const float* a, int64_t column) {
+HWY_INLINE V Dots(const DotOperands& p, int64_t first) {
   if constexpr (kCount > 4) {
-    const V low = Dots<kCount / 2>(p, a, column);
-    const int64_t next = column + kCount / 2;
-    return AddPairs(low, next < p.columns ? Dots<kCount / 2>(p, a, next) : low);
+    const V low = Dots<kCount / 2>(p, first);
+    const int64_t next = first + kCount / 2;
+    return AddPairs(low, next < p.count ? Dots<kCount / 2>(p, next) : low);
   } else {
     const Floats d;
-    const float* b[kCount];
+    const float* others[kCount];
     V sums[kCount];
     Unrolled<kCount>([&](int i) RILLET_INLINED {
-      b[i] = p.b + std::min(column + i, p.columns - 1) * p.b_column;
+      others[i] = p.many + std::min(first + i, p.count - 1) * p.stride;
       sums[i] = hn::Zero(d);
     });
     const auto add = [&](auto load) RILLET_INLINED {
-      const V input = load(a);
+      const V one = load(p.one);
       Unrolled<kCount>([&](int i)
-                           RILLET_INLINED { sums[i] = hn::MulAdd(input, load(b[i]), sums[i]); });
+                           RILLET_INLINED { sums[i] = hn::MulAdd(one, load(others[i]), sums[i]); });
     };
     int64_t at = 0;
     for (; at + kLanes <= p.depth; at += kLanes)
@@ -102,18 +109,39 @@ HWY_INLINE V Dots(const DirectProduct& p, const float* a, int64_t column) {
   }
 }
 
+HWY_NOINLINE V VectorOfDots(const DotOperands& p) { return Dots<kLanes>(p, 0); }
+
+// The lanes are columns of the result, or its rows if it has very few columns.
 void MultiplyAlongDepth(const DirectProduct& p) {
+  if (p.columns < 4 && p.rows > p.columns) {
+    for (int64_t row = 0; row < p.rows; row += kLanes) {
+      const int64_t live = std::min(p.rows - row, kLanes);
+      for (int64_t column = 0; column < p.columns; ++column) {
+        const V dots =
+            VectorOfDots({p.b + column * p.b_column, p.a + row * p.a_row, p.a_row, live, p.depth});
+        float each[kLanes];
+        hn::StoreU(dots, Floats(), each);
+        for (int64_t i = 0; i < live; ++i) {
+          SumTile<1, 1> sum = {{{hn::Set(Floats(), each[i])}}};
+          sum.Finish<false>(p.epilogue, p.c, {(row + i) * p.c_row + column, column, 0, 1});
+        }
+      }
+    }
+    return;
+  }
   for (int64_t column = 0; column < p.columns; column += kLanes) {
+    const int64_t live = std::min(p.columns - column, kLanes);
     for (int64_t row = 0; row < p.rows; ++row) {
-      SumTile<1, 1> sums = {{{Dots<kLanes>(p, p.a + row * p.a_row, column)}}};
-      sums.Finish<false>(p.epilogue, p.c,
-                         {row * p.c_row + column, column, 0, std::min(p.columns - column, kLanes)});
+      SumTile<1, 1> sums = {{{VectorOfDots(
+          {p.a + row * p.a_row, p.b + column * p.b_column, p.b_column, live, p.depth})}}};
+      sums.Finish<false>(p.epilogue, p.c, {row * p.c_row + column, column, 0, live});
     }
   }
 }
 
 void MultiplyDirectly(const DirectProduct& p) {
-  if (p.b_column != 1) return MultiplyAlongDepth(p);
+  const bool dense_column = p.columns == 1 && p.b_row == 1 && p.a_column == 1 && p.depth >= kLanes;
+  if (p.b_column != 1 || dense_column) return MultiplyAlongDepth(p);
   int64_t row = 0;
   if constexpr (kLanes > 4) {
     for (; row + 4 <= p.rows; row += 4) Strip<4>(p, row);

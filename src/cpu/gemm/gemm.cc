@@ -19,12 +19,12 @@ HWY_BEFORE_NAMESPACE();
 namespace rillet::cpu::HWY_NAMESPACE {
 namespace {
 
-// A tile's sums, its weights and one input must fit in 32 registers, or in 16.
+// A tile's sums take three quarters of the registers, which leaves room for its weights and an
+// input.
 constexpr int kMaxVectors = kLanes >= 16 ? 4 : kLanes >= 8 ? 3 : 2;
 constexpr int kMaxRows = 8;
-constexpr int MostRows(int64_t vectors) {
-  return std::min<int>(kMaxRows, (kLanes >= 16 ? 24 : 12) / vectors);
-}
+constexpr int MostRows(int vectors) { return std::min(kMaxRows, kRegisters * 3 / 4 / vectors); }
+constexpr int kMostRows[] = {0, MostRows(1), MostRows(2), MostRows(3), MostRows(4)};
 constexpr int kUnrolled = 4;
 
 // Tiles that multiply by one slab of a panel. A kernel moves it on past those that it has done.
@@ -45,8 +45,10 @@ struct Tiles {
   bool has_partial_sums;
   // Empty before the last slab.
   BoundEpilogue epilogue;
-  // What to fetch into the second-level cache: so many addresses, this far apart, for each
-  // kUnrolled steps.
+  bool fetches_c;
+  // What to fetch meanwhile: so many addresses, this far apart, for each kUnrolled steps. They go
+  // into the first-level cache if they are `near`, and else into the second.
+  bool near;
   const char* ahead;
   int64_t fetches, ahead_step;
 };
@@ -117,7 +119,7 @@ HWY_INLINE void Accumulate(Tiles& t, SumTile<kRows, kVectors>& sums) {
     for (const int64_t end = step + (t.piece_depth & -kUnrolled); step != end;
          step += advance(kUnrolled)) {
       for (int64_t left = t.fetches; left > 0; --left, ahead += t.ahead_step)
-        __builtin_prefetch(ahead, 0, 2);
+        t.near ? __builtin_prefetch(ahead, 0, 3) : __builtin_prefetch(ahead, 0, 2);
       Unrolled<kUnrolled>(add);
     }
 #pragma GCC unroll 1
@@ -146,7 +148,7 @@ HWY_NOINLINE void MultiplyTiles(Tiles& t, int64_t count) {
         Advance(from, t.c_row);
       });
     };
-    fetch(t.c + t.offset);
+    if (t.fetches_c) fetch(t.c + t.offset);
     if (t.epilogue.residual != nullptr) fetch(t.epilogue.residual + t.offset);
     SumTile<kRows, kVectors> sums;
     sums.Clear();
@@ -205,19 +207,22 @@ class BlockProduct {
   BlockProduct(const Gemm& gemm, const Gemm::Block& block)
       : gemm_(gemm),
         block_(block),
-        piece_depth_(block.pieces.empty() ? 1 : gemm.depth() / std::ssize(block.pieces)),
-        runs_(DivideRows(block, MostRows(gemm.panel_columns() / kLanes), room_)) {}
+        near_(block.cold && block.rows <= 3 * Gemm::kTileRows),
+        piece_depth_(block.pieces.empty() ? 1 : gemm.depth() / std::ssize(block.pieces)) {}
 
-  void Run() const {
+  void Run() {
     const int64_t depth = gemm_.depth(), slab = SlabDepth();
     // So much of the rows' depth as stays in the second-level cache meets every panel in turn.
-    const int64_t fitting = Caches::OfThisProcessor().second / 10;
+    const int64_t fitting = caches_.second / 10;
     const int64_t pass = block_.row_starts != nullptr || block_.rows * depth <= fitting
                              ? depth
                              : std::max<int64_t>(fitting / block_.rows / slab, 1) * slab;
     for (int64_t first = 0; first < depth; first += pass) {
       const int64_t end = std::min(first + pass, depth);
       for (int64_t panel = block_.first_panel; panel < block_.end_panel; ++panel) {
+        // The last panel may be narrower, and so take taller tiles.
+        if (const int most = kMostRows[gemm_.stored_columns(panel) / kLanes]; most != most_rows_)
+          runs_ = DivideRows(block_, most_rows_ = most, room_);
         const float* const after = panel + 1 < block_.end_panel ? Weights(panel + 1, first)
                                    : end < depth                ? Weights(block_.first_panel, end)
                                                                 : block_.next;
@@ -231,7 +236,7 @@ class BlockProduct {
 
  private:
   int64_t SlabDepth() const {
-    const int64_t bytes = 96 << 10;
+    const int64_t bytes = near_ ? caches_.first / 3 : caches_.second * 3 / 32;
     const int64_t all = gemm_.depth() * gemm_.panel_columns() * 4;
     if (all <= bytes) return gemm_.depth();
     return RoundUp(CeilDiv(gemm_.depth(), CeilDiv(all, bytes)),
@@ -264,7 +269,9 @@ class BlockProduct {
                .column = column,
                .live = columns - (width - kLanes),
                .has_partial_sums = step > 0,
-               .epilogue = last ? block.epilogue : BoundEpilogue()};
+               .epilogue = last ? block.epilogue : BoundEpilogue(),
+               .fetches_c = !block.cached && (step == 0 || !near_),
+               .near = near_};
     if (block.cold && next != nullptr) {
       // The tiles share the fetching evenly.
       int64_t turns = 0;
@@ -275,7 +282,8 @@ class BlockProduct {
       t.ahead = reinterpret_cast<const char*>(next);
       t.fetches = CeilDiv(bytes, 64);
       t.ahead_step = CeilDiv(bytes, t.fetches);
-    } else if (block.row_starts == nullptr && panel == block.first_panel && block.a_row == depth) {
+    } else if (!block.cached && block.row_starts == nullptr && panel == block.first_panel &&
+               block.a_row == depth) {
       // Each tile fetches the rows of the next.
       t.ahead = reinterpret_cast<const char*>(block.a + runs_[0].rows * depth);
       t.fetches = 2;
@@ -293,9 +301,14 @@ class BlockProduct {
 
   const Gemm& gemm_;
   const Gemm::Block& block_;
+  const Caches& caches_ = Caches::OfThisProcessor();
+  // With so few rows that memory bounds them, the weights only flow evenly in slabs so small that
+  // two fit in the first-level cache.
+  const bool near_;
   const int64_t piece_depth_;
   TileRun room_[Gemm::kMaxRangedRows / MostRows(kMaxVectors)];
-  const std::span<const TileRun> runs_;
+  int most_rows_ = 0;
+  std::span<const TileRun> runs_;
 };
 
 void MultiplyBlock(const Gemm& gemm, const Gemm::Block& block) { BlockProduct(gemm, block).Run(); }

@@ -32,6 +32,8 @@ class Gemm : public Panels {
     BoundEpilogue epilogue;
     // Whether the weights are not in cache yet, so that they should be fetched ahead of their use.
     bool cold = false;
+    // Whether a and c are in cache already, so that fetching them would only cost time.
+    bool cached = false;
     // Null, or the cold weights that the thread will need after these.
     const float* next = nullptr;
     // For convolutions: where each row starts in `a`, in place of `a_row`; and where, from there,

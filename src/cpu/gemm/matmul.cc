@@ -104,11 +104,10 @@ std::unique_ptr<Contraction> FloatProduct(const ThreadPool& pool, MatMul p) {
   if (work == 0 || p.batch.elements() == 0) return nullptr;
   const bool small = p.m <= kFewRows || work <= kLittleWork;
   if (p.reuses_b) return small ? SmallMatMul(p) : PackedMatMul(pool, p);
-  // One column is multiplied along its length.
-  if (p.n == 1 && p.k >= lanes && p.a.column == 1 && p.b.row == 1) p.b.column = p.k;
-  // Packing would mostly write padding.
-  const bool narrow = 2 * p.n <= lanes && (p.b.column == 1 || p.k >= 4 * lanes);
-  if (auto direct = small || narrow ? SmallMatMul(p) : nullptr) return direct;
+  // Otherwise packing repays itself, unless it would mostly write padding.
+  const bool direct = p.b.column == 1 ? small || p.m <= 2 * kFewRows || 2 * p.n <= lanes
+                                      : p.m <= kFewRows || (4 * p.n <= lanes && p.k >= 4 * lanes);
+  if (auto kernel = direct ? SmallMatMul(p) : nullptr) return kernel;
   return RepackingMatMul(pool, p);
 }
 

@@ -36,9 +36,8 @@ class Panels {
   // 64-byte aligned.
   void Pack(const float* from, int64_t row_stride, int64_t column_stride, int64_t first_row,
             int64_t end_row, float* packed) const;
-  // The reverse of Pack().
-  void Unpack(const float* packed, int64_t row_stride, int64_t column_stride, int64_t first_row,
-              int64_t end_row, float* to) const;
+  // The reverse of Pack(), for all rows.
+  void Unpack(const float* packed, int64_t row_stride, int64_t column_stride, float* to) const;
 
  private:
   int64_t depth_;

@@ -36,6 +36,7 @@ HWY_INLINE V SumOfPowers(const float* x, V maximum, float* y, size_t n) {
   // Summing by blocks keeps the rounding error of a long row small.
   for (size_t i = 0; i < whole;) {
     V sum = hn::Zero(d);
+#pragma GCC unroll 4
     for (const size_t end = std::min(whole, i + 64 * hn::Lanes(d)); i < end; i += hn::Lanes(d)) {
       const V power = math::Exp(d, hn::Sub(hn::LoadU(d, x + i), maximum));
       if constexpr (kStores) hn::StoreU(power, d, y + i);
