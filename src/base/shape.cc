@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/shape_rules.h"
+#include "base/symbols.h"
 
 namespace rillet {
 namespace {
@@ -65,8 +67,11 @@ int64_t Shape::Product(int from, int to) const {
 std::string Shape::ToString() const {
   std::string text = "[";
   for (int axis = 0; axis < rank_; ++axis) {
+    const int64_t dim = dims_[axis];
     absl::StrAppend(&text, axis > 0 ? "," : "",
-                    dims_[axis] == kUnknownDim ? "?" : absl::StrCat(dims_[axis]));
+                    IsSymbol(dim)        ? absl::StrCat("s", Symbols::NumberOf(dim))
+                    : dim == kUnknownDim ? "?"
+                                         : absl::StrCat(dim));
   }
   return text + "]";
 }

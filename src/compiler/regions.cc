@@ -30,6 +30,17 @@ void KeepArgs(Graph& region, std::span<const int> kept) {
   region.Prune();
 }
 
+void ForEachGraph(Graph& graph, absl::FunctionRef<void(Graph&)> visit) {
+  for (std::vector<Graph*> pending = {&graph}; !pending.empty();) {
+    Graph& next = *pending.back();
+    pending.pop_back();
+    visit(next);
+    for (const auto& node : next.nodes()) {
+      for (const auto& region : node->regions) pending.push_back(const_cast<Graph*>(region.get()));
+    }
+  }
+}
+
 Attr DTypesOf(std::span<const Value> values) {
   std::vector<Attr> dtypes;
   for (const Value& value : values) dtypes.emplace_back(value.dtype());

@@ -6,7 +6,6 @@
 #include "formats/messages.h"
 #include "formats/model_files.h"
 #include "graph/unreadable.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 namespace {
@@ -47,12 +46,6 @@ Attr ListFrom(schema::Attr::List& list) {
   return items;
 }
 
-// So that a frozen graph's weights are not held both here and packed.
-Literal SealedIfWhole(Literal literal) {
-  if (literal.values.size() < literal.shape.elements()) return literal;
-  return Literal(Seal(literal.values.View(literal.shape)));
-}
-
 Attr AttrFrom(schema::Attr& message) {
   switch (message.value_case()) {
     case schema::Attr::kList:
@@ -70,7 +63,7 @@ Attr AttrFrom(schema::Attr& message) {
     case schema::Attr::kShape:
       return PartialShapeFrom(message.shape());
     case schema::Attr::kTensor:
-      return SealedIfWhole(LiteralFrom(*message.mutable_tensor()));
+      return LiteralFrom(*message.mutable_tensor());
     case schema::Attr::kPlaceholder:
       return Attr::Placeholder(std::string(message.placeholder()));
     case schema::Attr::kFunc:

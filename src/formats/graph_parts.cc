@@ -98,7 +98,7 @@ void StoreShortValues(const Tensor& values, schema::Tensor& message) {
 }
 
 void StoreLiteral(const Literal& literal, schema::Tensor& message) {
-  const Tensor& values = literal.values;
+  const Tensor values = literal.values.Read();
   message.set_dtype(static_cast<schema::Type>(values.dtype()));
   StoreShape(literal.shape, *message.mutable_tensor_shape());
   if (values.size() == 0) return;

@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "tensor/elements.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 namespace {
@@ -85,7 +84,7 @@ bool Attr::operator==(const Attr& other) const {
       return AsShape() == other.AsShape();
     case Kind::kTensor:
       return AsLiteral().shape == other.AsLiteral().shape &&
-             Identical(Unseal(AsLiteral().values), Unseal(other.AsLiteral().values));
+             Identical(AsLiteral().values.Read(), other.AsLiteral().values.Read());
     case Kind::kFunc:
       return AsFunc().name == other.AsFunc().name && AsFunc().attrs == other.AsFunc().attrs;
     case Kind::kList:

@@ -1,5 +1,6 @@
 #include "graph/graph.h"
 
+#include <algorithm>
 #include "base/error.h"
 #include "graph/op.h"
 
@@ -14,6 +15,10 @@ const OpRegistration kOps = {
 }  // namespace
 
 bool Node::Is(std::string_view op_name) const { return op->name == op_name; }
+
+bool Node::IsOneOf(std::initializer_list<std::string_view> op_names) const {
+  return std::ranges::find(op_names, op->name) != op_names.end();
+}
 
 Node& Graph::Append(Node node) {
   node.id = static_cast<int>(nodes_.size());
@@ -35,10 +40,15 @@ Node& Graph::Add(std::string name, std::string_view op, std::vector<Value> input
   return Append(std::move(node));
 }
 
-Value Graph::AddConstant(std::string name, Tensor value) {
+Value Graph::AddConstant(std::string name, const Tensor& value) {
+  return AddConstant(std::move(name), Fact::Of(value));
+}
+
+Value Graph::AddConstant(std::string name, Fact constant) {
   static const OpDef* const op = FindOp(kConstantOp);
-  Fact fact{.dtype = value.dtype(), .shape = value.shape(), .value = std::move(value)};
-  return Append({.name = std::move(name), .op = op, .outputs = {std::move(fact)}}).output();
+  Node& node = Append({.name = std::move(name), .op = op});
+  node.outputs.push_back(std::move(constant));
+  return node.output();
 }
 
 Value Graph::AddArg(std::string name, Fact fact) {
@@ -58,6 +68,14 @@ void Graph::Prune() {
     for (const Node* control : nodes_[id]->controls) needed[control->id] = true;
   }
   std::erase_if(nodes_, [&](const auto& node) { return !needed[node->id]; });
+  for (size_t id = 0; id < nodes_.size(); ++id) nodes_[id]->id = static_cast<int>(id);
+}
+
+void Graph::Keep(const std::vector<Node*>& order) {
+  std::vector<std::unique_ptr<Node>> kept;
+  kept.reserve(order.size());
+  for (const Node* node : order) kept.push_back(std::move(nodes_[node->id]));
+  nodes_ = std::move(kept);
   for (size_t id = 0; id < nodes_.size(); ++id) nodes_[id]->id = static_cast<int>(id);
 }
 

@@ -19,6 +19,7 @@ struct OpDef;
 struct Value {
   const Fact& fact() const;
   DType dtype() const { return fact().dtype; }
+  const PartialShape& shape() const { return fact().shape; }
   explicit operator bool() const { return node != nullptr; }
   bool operator==(const Value&) const = default;
 
@@ -28,6 +29,7 @@ struct Value {
 
 struct Node {
   bool Is(std::string_view op_name) const;
+  bool IsOneOf(std::initializer_list<std::string_view> op_names) const;
   Value output(int index = 0) { return {this, index}; }
 
   std::string name;
@@ -47,20 +49,23 @@ struct Node {
 
 inline const Fact& Value::fact() const { return node->outputs[index]; }
 
-// Nodes stand in the order in which they run, each after all that it depends on. A pass builds a
-// new graph from an old one, so no graph changes while something else reads it.
+// Nodes stand in the order in which they run, each after all that it depends on. A graph that is
+// shared never changes.
 class Graph {
  public:
   // Appends a node as it is.
   Node& Append(Node node);
   // Appends a node, inferring its type attributes and its outputs' dtypes.
   Node& Add(std::string name, std::string_view op, std::vector<Value> inputs, Attrs attrs = {});
-  Value AddConstant(std::string name, Tensor value);
+  Value AddConstant(std::string name, const Tensor& value);
+  Value AddConstant(std::string name, Fact constant);
   // Appends the next argument.
   Value AddArg(std::string name, Fact fact);
 
   // Removes the nodes that no result or target needs. Arguments stay.
   void Prune();
+  // Keeps just these nodes, in this order.
+  void Keep(const std::vector<Node*>& order);
 
   const std::vector<std::unique_ptr<Node>>& nodes() const { return nodes_; }
 

@@ -39,6 +39,11 @@ std::vector<int64_t> PrepareContext::ints(int input) const { return Ints(value(i
 
 int64_t PrepareContext::int_scalar(int input) const { return IntScalar(value(input)); }
 
+Weight PrepareContext::weight(int input) const {
+  const Fact& fact = inputs_[input];
+  return !fact.weight && fact.value.dtype() == DType::kFloat32 ? Weight(fact.value) : fact.weight;
+}
+
 void PrepareContext::SetShape(int output, const Shape& shape) {
   outputs_[output].source = OutputPlan::Source::kExecutor;
   outputs_[output].fact.shape = shape;

@@ -76,10 +76,14 @@ class PrepareContext {
   const Tensor& value(int input) const;
   std::vector<int64_t> ints(int input) const;
   int64_t int_scalar(int input) const;
-  // Any input's value, if it is the same on every run; else null. A kernel may keep a copy.
+  // An input's value, if it is the same on every run; else null. A kernel may keep a copy. It may
+  // also be null for a large one, if the input is `packed` or if shapes_only().
   const Tensor* constant(int input) const {
     return inputs_[input].value.valid() ? &inputs_[input].value : nullptr;
   }
+
+  // A float32 input that is the same on every run; else empty.
+  Weight weight(int input) const;
 
   // The executor provides the output, with numbers uninitialised and strings empty.
   void SetShape(int output, const Shape& shape);

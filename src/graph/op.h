@@ -18,7 +18,7 @@ enum Trait : unsigned {
   kReadsOnly = 1U << 1,
   // Has no state, but exists in order to fail, so control edges keep it alive.
   kChecks = 1U << 2,
-  // Prepare copes with kUnknownDim in its inputs' shapes (ranks are known) when shapes_only().
+  // Prepare copes with open dims in its inputs' shapes (ranks are known) when shapes_only().
   kPartialShapes = 1U << 3,
   // Prepare runs just once, on facts that may say nothing; use fact(), not shape() or value(). The
   // kernel copes with every shape that the facts allow.
@@ -35,6 +35,19 @@ enum Trait : unsigned {
   // Outputs may be dead; and the kernel is run when inputs are.
   kMakesDead = 1U << 9,
   kSeesDead = 1U << 10,
+
+  // The kinds of op that the compiler reasons about.
+  // Each element of the one output follows from the elements that NumPy's broadcasting puts there.
+  kElementwise = 1U << 11,
+  // The output is input 0's elements, in order, under another shape.
+  kReshapes = 1U << 12,
+  // It only picks and arranges the elements of the inputs whose type attribute is its outputs'.
+  kMoves = 1U << 13,
+  // It looks at its inputs' shapes, and never at their elements.
+  kReadsShapes = 1U << 14,
+  // It sums products of inputs 0 and 1: as matrices, or in a window whose filter is input 1.
+  kMultiplies = 1U << 15,
+  kConvolves = 1U << 16,
 };
 
 // One row of the table. For example:
@@ -44,7 +57,8 @@ enum Trait : unsigned {
 //
 // Names, order and defaults are TensorFlow's. An argument's type is a dtype, a `type` attribute, a
 // `list(type)` attribute, or `N*T` for a count. Before it, `host` says that Prepare needs the
-// value (so it also stays in host memory), and `ref` marks a reference, which kernels see as a
+// value (so it also stays in host memory), `packed` that the kernel reads a constant there only
+// through PrepareContext::weight(), and `ref` marks a reference, which kernels see as a
 // variable's resource handle. Defaults are spelled `3`, `0.5`, `true`, `'NHWC'`, `int32`,
 // `[1,1]`, and for shapes `?` or `[]`.
 struct OpSpec {
@@ -69,6 +83,7 @@ struct ArgDef {
   std::string count_attr;
   bool host = false;
   bool ref = false;
+  bool packed = false;
 };
 
 struct AttrDef {

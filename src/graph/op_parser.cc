@@ -99,6 +99,7 @@ std::vector<ArgDef> ParseArgs(std::string_view text, const OpDef& op) {
     auto [name, type] = Halves(item, ":");
     ArgDef& arg = args.emplace_back(ArgDef{.name = std::string(name)});
     arg.host = absl::ConsumePrefix(&type, "host ");
+    arg.packed = absl::ConsumePrefix(&type, "packed ");
     arg.ref = absl::ConsumePrefix(&type, "ref ");
     if (const auto [count, element] = Halves(type, "*"); !element.empty()) {
       Require(op.FindAttr(count) != nullptr, "bad count ", count);

@@ -70,7 +70,10 @@ std::optional<Prepared> PrepareOnFacts(const Node& node, const ModelContext& mod
 Prepared PrepareOnValues(const Node& node, std::span<const Tensor* const> inputs,
                          const ModelContext& model) {
   std::vector<Fact> facts = InputFacts(node);
-  for (size_t index = 0; index < facts.size(); ++index) facts[index].shape = inputs[index]->shape();
+  for (size_t index = 0; index < facts.size(); ++index) {
+    // A packed weight has no tensor.
+    if (!facts[index].weight) facts[index].shape = inputs[index]->shape();
+  }
   return Prepare(node, facts, inputs, model, /*shapes_only=*/false);
 }
 

@@ -6,17 +6,27 @@
 #include "base/float_mode.h"
 #include "base/fork.h"
 #include "base/stack.h"
-#include "compiler/fuse/fuse.h"
+#include "base/symbols.h"
 #include "compiler/import/lower.h"
-#include "compiler/schedule/branches.h"
 #include "compiler/schedule/place.h"
-#include "compiler/simplify/sealing.h"
-#include "compiler/simplify/simplify.h"
 #include "exec/run_state.h"
 #include "formats/tensor_bytes.h"
 #include "tensor/default_allocator.h"
 
 namespace rillet {
+namespace {
+
+// Few patterns occur: a batch of one or of more, and sizes that happen to be equal.
+constexpr size_t kMaxPrograms = 16;
+
+PartialShape DeclaredShape(const SourceGraph& source, std::string_view feed) {
+  const NodeDef* node = source.nodes.Find(TensorName::Parse(feed).node);
+  const Attr* shape =
+      node != nullptr && node->op.starts_with("Placeholder") ? node->attrs.Find("shape") : nullptr;
+  return shape != nullptr && shape->kind() == Attr::Kind::kShape ? shape->AsShape() : std::nullopt;
+}
+
+}  // namespace
 
 SessionCore::SessionCore(std::shared_ptr<const SharedGraph> graph, SessionOptions options)
     : graph(std::move(graph)),
@@ -24,6 +34,7 @@ SessionCore::SessionCore(std::shared_ptr<const SharedGraph> graph, SessionOption
       accelerator(dynamic_cast<Accelerator*>(this->options.device.get())),
       host_allocator(this->options.device->allocator({.on_host = true})),
       resources(this->options.resources ? this->options.resources : std::make_shared<Resources>()),
+      passes(PassOptions::Parse(this->options.passes)),
       compiler(*this->options.device, *resources, this->options.optimize) {}
 
 void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetches,
@@ -76,12 +87,6 @@ std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> fee
   if (auto plan = FindPlan(feeds)) return plan;
   // Nested in the run's, so that folding a loop does not pause with the lock held.
   const ForkGuard fork_guard;
-  constexpr std::chrono::milliseconds kPollInterval{5};
-  std::unique_lock lock(compile_mutex_, std::defer_lock);
-  // ThreadSanitizer knows waits by this clock only.
-  while (!lock.try_lock_until(std::chrono::system_clock::now() + kPollInterval))
-    control.CheckInterrupt();
-  if (auto plan = FindPlan(feeds)) return plan;
   const ScopedFloatMode float_mode;
   const ScopedDefaultAllocator allocator(core_.host_allocator);
   std::shared_ptr<const Plan> plan;
@@ -91,69 +96,112 @@ std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> fee
 
 std::shared_ptr<const Plan> CompiledRequest::FindPlan(std::span<const Tensor> feeds) {
   const std::scoped_lock lock(mutex_);
-  return variables_.current() ? plans_.Find(feeds) : nullptr;
+  if (!generation_) return nullptr;
+  Generation& generation = *generation_;
+  generation.retired =
+      generation.retired || !generation.variables->current() || generation.variables->CountRun();
+  return generation.retired ? nullptr : generation.plans.Find(feeds);
 }
 
 std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> feeds,
                                                      const RunControl& control) {
   Require(feeds.size() == request_.feeds.size(), "expected ", request_.feeds.size(),
           " feed(s), but got ", feeds.size());
-  const ModelContext& model = core_.compiler.model();
-  const bool optimize = core_.options.optimize;
-  std::vector<DType> dtypes;
-  std::vector<Fact> facts;
-  for (size_t i = 0; i < feeds.size(); ++i) {
+  for (size_t i = 0; i < feeds.size(); ++i)
     Require(feeds[i].valid(), "the feed for '", request_.feeds[i], "' holds no tensor");
-    dtypes.push_back(feeds[i].dtype());
-    facts.push_back({feeds[i].dtype()});
-  }
-
-  if (!lowered_ || !Accepts(*lowered_, feeds)) {
-    std::shared_lock reading(core_.graph->mutex);
-    Graph graph = Lower(core_.graph->source, request_, dtypes, /*promote_loops=*/optimize);
-    reading.unlock();
-    budget_ = {};
-    budget_.AddConstants(graph);
-    lowered_ = std::make_shared<Graph>(
-        optimize ? Simplify(graph, facts, {}, model, budget_, control) : std::move(graph));
-    folded_.reset();
-  }
-  if (!folded_ || !variables_.current()) {
-    // An interrupted attempt has already told them.
-    if (folded_) variables_.Retire();
-    folded_.reset();
-    FoldedVariables variables = optimize ? FoldedVariables(*lowered_) : FoldedVariables();
-    auto folded = variables.empty() ? lowered_
-                                    : std::make_shared<Graph>(Simplify(*lowered_, facts, variables,
-                                                                       model, budget_, control));
-    plans_.Reset(*folded);
-    const std::scoped_lock lock(mutex_);
-    std::swap(variables_, variables);
-    folded_ = std::move(folded);
-  }
-
-  std::shared_ptr<const Graph> graph = folded_;
-  if (optimize) {
-    for (size_t i = 0; i < feeds.size(); ++i) facts[i].shape = feeds[i].shape();
-    auto specialized =
-        std::make_shared<Graph>(Simplify(*folded_, facts, variables_, model, budget_, control));
-    if (core_.accelerator == nullptr) {
-      FuseForCpu(*specialized, model.device.pool().threads());
-      SplitBranches(*specialized, model.device.pool().threads());
-      SealWeights(*specialized, SealedFor::kCpuKernels);
-    } else {
-      // Nothing is split among threads, since a queue takes work from one.
-      FuseForGpu(*specialized);
-      SealWeights(*specialized, SealedFor::kOtherDevices);
-    }
+  // These outlast the lock, since one may be the last to hold much memory.
+  std::shared_ptr<Generation> generation;
+  std::shared_ptr<const Program> program;
+  constexpr std::chrono::milliseconds kPollInterval{5};
+  std::unique_lock lock(compile_mutex_, std::defer_lock);
+  // ThreadSanitizer knows waits by this clock only.
+  while (!lock.try_lock_until(std::chrono::system_clock::now() + kPollInterval))
     control.CheckInterrupt();
-    graph = std::move(specialized);
-  }
+  if (auto plan = FindPlan(feeds)) return plan;
+  generation = CurrentGeneration(feeds, control);
+  if (core_.options.optimize) program = ProgramFor(*generation, feeds, control);
+  lock.unlock();
+
+  std::shared_ptr<const Graph> graph =
+      program ? std::make_shared<Graph>(program->Bind(feeds, control)) : generation->source.graph;
   if (core_.accelerator != nullptr)
     graph = std::make_shared<Graph>(Place(*graph, *core_.accelerator));
   std::shared_ptr<const Plan> plan = core_.compiler.Compile(std::move(graph));
-  plans_.Add(plan);
+  generation->plans.Add(plan);
   return plan;
+}
+
+Graph CompiledRequest::SimplifiedForAnyShape(const Graph& graph, const FoldedVariables& variables,
+                                             const RunControl& control) const {
+  std::vector<Fact> facts;
+  facts.reserve(graph.args.size());
+  for (const Node* arg : graph.args) facts.push_back({arg->outputs[0].dtype});
+  Symbols symbols;
+  const Symbols::Scope scope(symbols);
+  return Simplify(graph, facts, {variables, core_.compiler.model(), control, budget_});
+}
+
+void CompiledRequest::Import(std::span<const Tensor> feeds, const RunControl& control) {
+  const bool optimize = core_.options.optimize;
+  std::vector<DType> dtypes;
+  dtypes.reserve(feeds.size());
+  for (const Tensor& feed : feeds) dtypes.push_back(feed.dtype());
+  std::shared_lock reading(core_.graph->mutex);
+  Graph graph = Lower(core_.graph->source, request_, dtypes, /*promote_loops=*/optimize);
+  declared_shapes_.clear();
+  for (const std::string& feed : request_.feeds)
+    declared_shapes_.push_back(DeclaredShape(core_.graph->source, feed));
+  reading.unlock();
+  budget_ = {};
+  budget_.AddConstants(graph);
+  lowered_ = std::make_shared<Graph>(optimize ? SimplifiedForAnyShape(graph, {}, control)
+                                              : std::move(graph));
+}
+
+std::shared_ptr<CompiledRequest::Generation> CompiledRequest::CurrentGeneration(
+    std::span<const Tensor> feeds, const RunControl& control) {
+  if (!lowered_ || !Accepts(*lowered_, feeds)) Import(feeds, control);
+  std::shared_ptr<Generation> old;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (generation_ && !generation_->retired && Accepts(*generation_->source.graph, feeds))
+      return generation_;
+    old.swap(generation_);
+  }
+  if (old) old->variables->Retire();
+  // The old weights' memory serves the new ones.
+  old.reset();
+
+  auto next = std::make_shared<Generation>(*core_.options.device);
+  next->variables = core_.options.optimize ? std::make_shared<FoldedVariables>(*lowered_)
+                                           : std::make_shared<FoldedVariables>();
+  next->source = {.graph = next->variables->empty() ? lowered_
+                                                    : std::make_shared<Graph>(SimplifiedForAnyShape(
+                                                          *lowered_, *next->variables, control)),
+                  .variables = next->variables,
+                  .budget = budget_,
+                  .model = &core_.compiler.model(),
+                  .accelerator = core_.accelerator,
+                  .options = &core_.passes};
+  next->plans.Reset(*next->source.graph);
+  const std::scoped_lock lock(mutex_);
+  return generation_ = next;
+}
+
+std::shared_ptr<const Program> CompiledRequest::ProgramFor(Generation& generation,
+                                                           std::span<const Tensor> feeds,
+                                                           const RunControl& control) const {
+  auto& programs = generation.programs;
+  FeedPattern pattern = PatternOf(feeds, declared_shapes_);
+  auto found = std::ranges::find(
+      programs, pattern, [](const auto& entry) -> const FeedPattern& { return entry.first; });
+  if (found == programs.end()) {
+    auto program = std::make_shared<const Program>(generation.source, pattern, control);
+    if (programs.size() == kMaxPrograms) programs.pop_back();
+    found = programs.emplace(programs.end(), std::move(pattern), std::move(program));
+  }
+  std::rotate(programs.begin(), found, found + 1);
+  return programs.front().second;
 }
 
 }  // namespace rillet

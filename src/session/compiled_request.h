@@ -3,8 +3,7 @@
 #include <memory>
 #include <mutex>
 
-#include "compiler/simplify/fold.h"
-#include "compiler/simplify/variables.h"
+#include "compiler/program.h"
 #include "exec/plan.h"
 #include "graph/resources.h"
 #include "session/plan_cache.h"
@@ -23,11 +22,13 @@ struct SessionCore {
   Accelerator* const accelerator;
   Allocator& host_allocator;
   const std::shared_ptr<Resources> resources;
+  const PassOptions passes;
   const RegionCompiler compiler;
 };
 
 // A request's plans. The work is staged, so that each change redoes only what it must: lowering
-// depends on the feeds' dtypes, folded weights on the variables' versions, and plans on shapes.
+// depends on the feeds' dtypes, folded weights on the variables' versions, programs on the feeds'
+// pattern, and plans on their sizes.
 class CompiledRequest final : public Callable {
  public:
   CompiledRequest(SessionCore& core, Request request) : core_(core), request_(std::move(request)) {}
@@ -41,23 +42,43 @@ class CompiledRequest final : public Callable {
                                       const RunControl& control = {});
 
  private:
+  // All that was made from one set of the variables' values.
+  struct Generation {
+    explicit Generation(Device& device) : plans(device) {}
+
+    ProgramSource source;
+    std::shared_ptr<FoldedVariables> variables;
+    bool retired = false;
+    // The most recently used comes first.
+    std::vector<std::pair<FeedPattern, std::shared_ptr<const Program>>> programs;
+    PlanCache plans;
+  };
+
   std::shared_ptr<const Plan> FindPlan(std::span<const Tensor> feeds);
   std::shared_ptr<const Plan> Compile(std::span<const Tensor> feeds, const RunControl& control);
+  // These three need `compile_mutex_`.
+  void Import(std::span<const Tensor> feeds, const RunControl& control);
+  std::shared_ptr<Generation> CurrentGeneration(std::span<const Tensor> feeds,
+                                                const RunControl& control);
+  std::shared_ptr<const Program> ProgramFor(Generation& generation, std::span<const Tensor> feeds,
+                                            const RunControl& control) const;
+  Graph SimplifiedForAnyShape(const Graph& graph, const FoldedVariables& variables,
+                              const RunControl& control) const;
 
   SessionCore& core_;
   const Request request_;
   RequestPaths paths_{*core_.graph, request_};
 
-  // Held while compiling, and guards the next three. Runs that have a plan never wait for it.
+  // Held while a program is made, and guards the next three and the programs. Neither runs nor the
+  // binding of new sizes wait for each other.
   std::timed_mutex compile_mutex_;
   FoldBudget budget_;
   std::shared_ptr<const Graph> lowered_;
-  std::shared_ptr<const Graph> folded_;
+  std::vector<PartialShape> declared_shapes_;
 
-  // Guards `variables_`; changing it takes both locks.
+  // Guards the rest; replacing it takes both locks.
   std::mutex mutex_;
-  FoldedVariables variables_;
-  PlanCache plans_{*core_.options.device};
+  std::shared_ptr<Generation> generation_;
 };
 
 }  // namespace rillet

@@ -28,13 +28,16 @@ size_t KeyOf(const Graph& graph) {
   return key;
 }
 
-// Calls `visit` with the value of each constant, and returns the number of nodes.
-int64_t VisitConstants(const Graph& graph, absl::FunctionRef<void(const Tensor&)> visit) {
+// Calls `visit` with what identifies each constant and the size of its plain elements, and returns
+// the number of nodes.
+int64_t VisitConstants(const Graph& graph, absl::FunctionRef<void(const void*, size_t)> visit) {
   int64_t nodes = std::ssize(graph.nodes());
   for (const auto& node : graph.nodes()) {
     for (const auto& region : node->regions) nodes += VisitConstants(*region, visit);
     for (const Fact& output : node->outputs) {
-      if (output.value.valid()) visit(output.value);
+      if (!output.is_constant()) continue;
+      visit(output.weight ? output.weight.identity() : output.value.data(),
+            output.value.valid() ? output.value.bytes() : 0);
     }
   }
   return nodes;
@@ -55,7 +58,7 @@ PlanCache::PlanCache(Device& device)
 
 void PlanCache::Reset(const Graph& common) {
   auto constants = std::make_shared<Constants>();
-  VisitConstants(common, [&](const Tensor& value) { constants->insert(value.data()); });
+  VisitConstants(common, [&](const void* identity, size_t) { constants->insert(identity); });
   Entries evicted;
   const std::scoped_lock lock(mutex_);
   while (!entries_.empty()) Evict(entries_.begin(), evicted);
@@ -81,9 +84,9 @@ void PlanCache::Add(std::shared_ptr<const Plan> plan) {
   const std::shared_ptr<const Constants> common = common_constants_;
   lock.unlock();
   int64_t constant_bytes = 0;
-  const int64_t nodes = VisitConstants(plan->graph(), [&](const Tensor& value) {
-    if (common == nullptr || !common->contains(value.data()))
-      constant_bytes += static_cast<int64_t>(value.bytes());
+  const int64_t nodes = VisitConstants(plan->graph(), [&](const void* identity, size_t bytes) {
+    if (common == nullptr || !common->contains(identity))
+      constant_bytes += static_cast<int64_t>(bytes);
   });
   const size_t key = KeyOf(plan->graph());
   added.push_back({std::move(plan), key, nodes * kNodeBytes + constant_bytes});

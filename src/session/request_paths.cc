@@ -194,7 +194,8 @@ RequestPaths::Findings RequestPaths::Examine(std::span<const Tensor> feeds) cons
     if (!node->Is("Const") || !built_by_caller(node.get())) continue;
     if (const unsigned accesses = uses.Accesses(*node)) {
       const Attr& value = graph_.source.nodes.Find(node->name)->attrs["value"];
-      findings.sources.push_back({.accesses = accesses, .constant = value.AsLiteral().values});
+      findings.sources.push_back(
+          {.accesses = accesses, .constant = value.AsLiteral().values.tensor()});
     }
   }
   return findings;

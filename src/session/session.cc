@@ -8,6 +8,7 @@
 #include "base/fork.h"
 #include "base/spin_lock.h"
 #include "base/stack.h"
+#include "compiler/dump.h"
 #include "compiler/import/lower.h"
 #include "formats/file.h"
 #include "formats/model_files.h"
@@ -177,6 +178,10 @@ std::vector<std::string> Session::DescribePlan(const Request& request,
   for (const Step& step : plan->steps())
     lines.push_back(absl::StrCat(step.node->op->name, " ", step.node->name));
   return lines;
+}
+
+std::string Session::DumpPlan(const Request& request, std::span<const Tensor> feeds) {
+  return Dump(state_->Find(request)->PlanFor(feeds)->graph());
 }
 
 std::vector<BufferLife> Session::ArenaBuffers(const Request& request,

@@ -36,6 +36,8 @@ struct SessionOptions {
   bool optimize = true;
   // Variables and tables, if other sessions share them. Null gives the session its own.
   std::shared_ptr<Resources> resources;
+  // What to do with the compiler's passes, besides what RILLET_PASSES says; see compiler/driver.h.
+  std::string passes;
 };
 
 struct RunLimits {
@@ -77,6 +79,8 @@ class Session {
 
   // One line for each step of the plan for these feeds: its op, a space, and its node's name.
   std::vector<std::string> DescribePlan(const Request& request, std::span<const Tensor> feeds);
+  // That plan's graph, for people to read.
+  std::string DumpPlan(const Request& request, std::span<const Tensor> feeds);
   // The buffers in that plan's arena.
   std::vector<BufferLife> ArenaBuffers(const Request& request, std::span<const Tensor> feeds);
 

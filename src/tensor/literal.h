@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rillet/tensor.h"
+#include "tensor/weight.h"
 
 namespace rillet {
 
@@ -16,7 +16,7 @@ struct Literal {
   Tensor Expand() const;
 
   Shape shape;
-  Tensor values;
+  Constant values;
 };
 
 }  // namespace rillet

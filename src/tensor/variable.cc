@@ -1,38 +1,52 @@
 #include "tensor/variable.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "base/error.h"
 #include "tensor/resource_cycles.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 
 Tensor Variable::Read() const {
   const std::scoped_lock lock(mutex_);
   RequireInitialized();
-  return Unseal(value_);
+  return value_.Read();
 }
 
-std::pair<Tensor, uint64_t> Variable::Snapshot() const {
+Shape Variable::shape() const {
   const std::scoped_lock lock(mutex_);
+  RequireInitialized();
+  return value_.shape();
+}
+
+std::pair<Constant, uint64_t> Variable::Snapshot() const {
+  const std::scoped_lock lock(mutex_);
+  return {value_, version()};
+}
+
+std::pair<Constant, uint64_t> Variable::Settle() {
+  const std::scoped_lock lock(mutex_);
+  if (value_.tensor().valid()) value_ = Constant(value_.tensor());
   return {value_, version()};
 }
 
 void Variable::Assign(Tensor value) {
   RequireNoResources(value);
-  value = Seal(std::move(value));
+  Constant next(std::move(value));
   const std::scoped_lock lock(mutex_);
-  std::swap(value_, value);
+  std::swap(value_, next);
   ++version_;
 }
 
 void Variable::Update(absl::FunctionRef<void(Tensor&)> change) {
   const std::scoped_lock lock(mutex_);
   RequireInitialized();
-  value_ = Unseal(value_);
-  if (!value_.unique()) value_ = value_.Clone();
+  // The variable's own share must not count, and it gets its value back even after a failure.
+  Tensor value = value_.Read();
+  value_ = {};
+  const absl::Cleanup keep = [&] { value_ = Constant::Plain(std::move(value)); };
+  if (!value.unique()) value = value.Clone();
   ++version_;
-  change(value_);
-  value_ = Seal(value_);
+  change(value);
 }
 
 void Variable::RequireInitialized() const {

@@ -8,6 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "tensor/object.h"
+#include "tensor/weight.h"
 
 namespace rillet {
 
@@ -22,8 +23,11 @@ class Variable final : public Object {
 
   // FAILED_PRECONDITION if it has no value yet.
   Tensor Read() const;
-  // The value, which may be invalid or sealed (see stored_weights.h), with its version.
-  std::pair<Tensor, uint64_t> Snapshot() const;
+  Shape shape() const;
+  // The value, which may be invalid, with its version.
+  std::pair<Constant, uint64_t> Snapshot() const;
+  // The same, for a plan to fold. Weights that were changed in place may be packed again.
+  std::pair<Constant, uint64_t> Settle();
   bool initialized() const { return Snapshot().first.valid(); }
 
   // `value` must own its elements. An invalid tensor makes the variable uninitialised.
@@ -34,10 +38,14 @@ class Variable final : public Object {
   // Grows with every change, so that what was built from an older value can be retired.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
 
-  // Whether plans should still treat it as a constant. That stops paying once changes have
-  // retired a few of them.
+  // Whether plans should treat it as a constant. That stops paying once a few of its changes have
+  // retired plans, and pays again when it has come to rest.
   bool worth_folding() const { return retirements_ < kMaxRetirements; }
-  void NoteRetirement() { ++retirements_; }
+  // However many plans report one change, it counts once.
+  void NoteRetirement() {
+    if (const uint64_t now = version(); last_retirement_.exchange(now) != now) ++retirements_;
+  }
+  void NoteRest() { retirements_ = kMaxRetirements - 1; }
 
  private:
   static constexpr int kMaxRetirements = 2;
@@ -46,9 +54,10 @@ class Variable final : public Object {
 
   const std::string name_;
   mutable std::mutex mutex_;
-  Tensor value_;
+  Constant value_;
   std::atomic<uint64_t> version_ = 0;
   std::atomic<int> retirements_ = 0;
+  std::atomic<uint64_t> last_retirement_ = 0;
 };
 
 }  // namespace rillet

@@ -127,8 +127,8 @@ Attr Edited(const Attr& attr, Choices& choices) {
       return choices.Below(4) == 0 ? PartialShape() : shape;
     }
     case Attr::Kind::kTensor: {
-      Tensor value =
-          Refilled(attr.AsLiteral().values, attr.AsLiteral().dtype(), attr.AsLiteral().shape);
+      Tensor value = Refilled(attr.AsLiteral().values.Read(), attr.AsLiteral().dtype(),
+                              attr.AsLiteral().shape);
       Shape shape = value.shape();
       choices.Below(2) == 0 ? EditElement(value, choices) : EditShape(shape, choices);
       return Literal(Refilled(value, value.dtype(), shape));

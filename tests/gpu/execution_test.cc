@@ -110,8 +110,7 @@ TEST_P(Execution, KeepsShapesAndStringsOnTheHost) {
                                                      {"gpu Relu", 1},
                                                      {"cpu Abs", 1},
                                                      {"gpu Reshape", 1},
-                                                     {"gpu Exp", 1},
-                                                     {"cpu Shape", 1},
+                                                     {"cpu Dims", 1},
                                                      {"cpu AsString", 1}}));
 }
 

@@ -91,7 +91,7 @@ std::string AttrText(const Attr& attr) {
     case Attr::Kind::kShape:
       return attr.AsShape() ? attr.AsShape()->ToString() : "?";
     case Attr::Kind::kTensor:
-      return Summary(attr.AsLiteral().values);
+      return Summary(attr.AsLiteral().values.Read());
     case Attr::Kind::kFunc:
       return attr.AsFunc().name;
     case Attr::Kind::kList: {

@@ -7,7 +7,7 @@
 #include "graph/prepared.h"
 #include "graph/resources.h"
 #include "graph/run_control.h"
-#include "tensor/stored_weights.h"
+#include "tensor/weight.h"
 
 namespace rillet {
 namespace {
@@ -25,8 +25,10 @@ Attrs ConvAttrs(bool depthwise) {
           {"depthwise", depthwise}, {"activation", "LeakyRelu"}, {"alpha", 0.5F}};
 }
 
-Attrs MatMulAttrs(const Shape& shape, bool transpose_b) {
-  return {{"shape", PartialShape(shape)}, {"transpose_b", transpose_b}, {"activation", "Relu"}};
+Attrs MatMulAttrs(int columns, bool transpose_b) {
+  return {{"columns", Attr::ListOf<int>({columns})},
+          {"transpose_b", transpose_b},
+          {"activation", "Relu"}};
 }
 
 // The parameter says whether all inputs but the first are constants.
@@ -65,10 +67,10 @@ class PackedOpTest : public testing::TestWithParam<bool> {
 };
 
 TEST_P(PackedOpTest, MatMulScalesAddsAndActivates) {
-  const Tensor a = Floats({4}, {1, 0, 1, 1});
+  const Tensor a = Floats({2, 1, 2}, {1, 0, 1, 1});
   const Tensor b = Floats({2, 2}, {1, 2, 3, 4});
   const Tensor residual = Floats({2, 1, 2}, {100, 200, -300, 400});
-  const Attrs plain = MatMulAttrs({2, 1, 2}, false), transposed = MatMulAttrs({2, 1, 2}, true);
+  const Attrs plain = MatMulAttrs(2, false), transposed = MatMulAttrs(2, true);
   EXPECT_THAT(Run("_RilletMatMul", {a, b, none_, none_}, plain), ElementsAre(1, 2, 4, 6));
   EXPECT_THAT(Run("_RilletMatMul", {a, b, none_, none_}, transposed), ElementsAre(1, 3, 3, 7));
   EXPECT_THAT(Run("_RilletMatMul", {a, b, bias_, none_}, plain), ElementsAre(1, 20, 4, 60));
@@ -95,10 +97,11 @@ TEST_P(PackedOpTest, OperandsOfTheWrongSizeAreRefused) {
   const auto message = [&](std::string_view op, const std::vector<Tensor>& inputs, Attrs attrs) {
     return Guard([&] { Run(op, inputs, attrs); }).message();
   };
-  const Attrs attrs = MatMulAttrs({3, 3}, false);
+  const Attrs attrs = MatMulAttrs(3, false);
   EXPECT_THAT(message("_RilletMatMul", {a, a, scale_, none_}, attrs), HasSubstr("scale must"));
   EXPECT_THAT(message("_RilletMatMul", {a, a, none_, none_, bias_}, attrs), HasSubstr("addend"));
-  EXPECT_THAT(message("_RilletMatMul", {bias_, a, none_, none_}, attrs), HasSubstr("cannot have"));
+  EXPECT_THAT(message("_RilletMatMul", {bias_, a, none_, none_}, attrs),
+              HasSubstr("cannot multiply"));
   EXPECT_THAT(message("_FusedMatMul", {a, a, bias_},
                       {{"fused_ops", Attr::ListOf<std::string>({"BiasAdd"})}}),
               HasSubstr("bias must have shape [3]"));
@@ -108,10 +111,10 @@ TEST_P(PackedOpTest, PlansShareOneCopyOfConstantWeights) {
   const Tensor b = Floats({2, 2}, {1, 2, 3, 4});
   const auto new_copies = [&](int64_t rows, const Tensor& scale) {
     const Node& node = Add("_RilletMatMul", {Tensor(DType::kFloat32, {rows, 2}), b, scale, none_},
-                           MatMulAttrs({rows, 2}, false));
-    const int64_t before = StoredWeights::counts().forms_made;
+                           MatMulAttrs(2, false));
+    const int64_t before = Weight::counts().forms_made;
     kept_.push_back(*PrepareOnFacts(node, model_, false));
-    return StoredWeights::counts().forms_made - before;
+    return Weight::counts().forms_made - before;
   };
   const int packs = GetParam() ? 1 : 0;
   EXPECT_EQ(new_copies(1, scale_), packs);

@@ -10,7 +10,7 @@
 #include "device/cpu_device.h"
 #include "session/compiled_request.h"
 #include "tensor/elements.h"
-#include "tensor/stored_weights.h"
+#include "tensor/weight.h"
 #include "tests/graphs/graph_builder.h"
 #include "tests/support/folders.h"
 
@@ -48,8 +48,8 @@ class Footprint : public testing::Test {
   }
 
   AllocatorStats stats() const { return *device_->allocator({.on_host = true}).Stats(); }
-  StoredWeights::Counts counts() const {
-    const StoredWeights::Counts now = StoredWeights::counts();
+  Weight::Counts counts() const {
+    const Weight::Counts now = Weight::counts();
     return {now.forms_made - before_.forms_made, now.forms_undone - before_.forms_undone};
   }
 
@@ -57,7 +57,7 @@ class Footprint : public testing::Test {
   std::string Frozen(const Shape& shape, unsigned seed) {
     Tensor weights(DType::kFloat32, shape, device_->allocator({.on_host = true}));
     CopyElements(RandomTensor(shape, seed), 0, weights, 0, weights.size());
-    return g_.Constant(Seal(weights));
+    return g_.Constant(weights);
   }
   std::string Layer(const std::string& input, const std::string& weights, int64_t width) {
     const std::string scale = g_.Constant(RandomTensor({width}));
@@ -79,7 +79,7 @@ class Footprint : public testing::Test {
     return steps;
   }
 
-  const StoredWeights::Counts before_ = StoredWeights::counts();
+  const Weight::Counts before_ = Weight::counts();
   const std::shared_ptr<Device> device_ = OpenCpuDevice({.threads = 1, .memory_limit = 4UL << 30});
   GraphBuilder g_;
   const std::string x_ = g_.Input();

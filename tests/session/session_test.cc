@@ -43,7 +43,8 @@ std::string ResidualBlock(GraphBuilder& g, const std::string& x) {
                                 {{"strides", Attr::ListOf(ones)}, {"padding", "VALID"}});
   const std::string normed = g.Op("Mul", {g.Op("BiasAdd", {conv, g.Constant(RandomTensor({16}))}),
                                           g.Constant(RandomTensor({16}, 2))});
-  const std::string sum = g.Op("AddV2", {x, normed});
+  const std::string sum =
+      g.Op("AddV2", {x, g.Op("AddV2", {normed, g.Constant(RandomTensor({16}, 3))})});
   return g.Op("Mul", {sum, g.Op("Sigmoid", {sum})});
 }
 
@@ -161,13 +162,32 @@ TEST(Plans, FoldAVariableUntilItKeepsChanging) {
   }
 }
 
+TEST(Plans, FoldAVariableAgainOnceItRestsAndCountEachChangeOnce) {
+  GraphBuilder g;
+  const std::string x = g.Input();
+  const std::string variable = g.Variable();
+  const Request assign = {{x}, {}, {g.Assign(variable, x)}};
+  const Request uses[] = {{{}, {g.Op("Neg", {g.Read(variable)})}},
+                          {{}, {g.Op("Abs", {g.Read(variable)})}}};
+  const auto session = g.Open();
+  for (int round = 0; round < 3; ++round) {
+    session->Run(assign, {{Tensor::Scalar(static_cast<float>(round))}});
+    for (const Request& use : uses) EXPECT_EQ(StepOps(*session, use, {}).empty(), round < 2);
+  }
+  for (int run = 0; run < 150; ++run) ASSERT_EQ(RunScalar(*session, uses[0]), -2);
+  EXPECT_EQ(StepOps(*session, uses[0], {}).size(), 0);
+}
+
 TEST(Plans, HoldOnlySoManyFoldedCopiesOfAConstant) {
   GraphBuilder g;
   const std::string x = g.Input();
   const std::string weights = g.Constant(RandomTensor({1 << 18}));
+  const auto shifted = [&](int by) {
+    return g.Op("AddV2", {weights, g.Constant(Tensor::Scalar(static_cast<float>(by)))});
+  };
   const auto unfolded = [&](int copies) {
     std::string y = x;
-    for (int i = 0; i < copies; ++i) y = g.Op("AddV2", {y, g.Op("Softmax", {weights})});
+    for (int i = 0; i < copies; ++i) y = g.Op("AddV2", {y, g.Op("Softmax", {shifted(i)})});
     return std::ranges::count(StepOps(*g.Open(), {{x}, {y}}, {Tensor::Scalar(1.0F)}), "Softmax");
   };
   EXPECT_EQ(unfolded(10), 0);

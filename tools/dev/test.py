@@ -17,9 +17,8 @@ def test(pattern: str | None, preset: str) -> None:
     options = ["--output-on-failure", "--no-tests=error", "--timeout", "900", "-j", str(jobs())]
     options += ["-R", pattern] if pattern else []
     try:
-        BUILD.run(
-            "ctest", "--test-dir", folder, *options, extra={"GTEST_OUTPUT": f"xml:{reports}/"}
-        )
+        variables = {"GTEST_OUTPUT": f"xml:{reports}/", "RILLET_PASSES": "verify"}
+        BUILD.run("ctest", "--test-dir", folder, *options, extra=variables)
     finally:
         for report in sorted(reports.glob("*.xml")):
             tests = list(ElementTree.parse(report).iter("testcase"))

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/match.h"
 #include "graph/op.h"
 
 namespace rillet {
@@ -78,7 +79,11 @@ std::optional<Formula> Times(Formula a, Formula b) {
 std::optional<Formula> Plus(Formula a, Formula b) {
   if (!b.function.empty()) std::swap(a, b);
   if (!b.function.empty()) return std::nullopt;
-  for (size_t i = 0; i < a.plain.size(); ++i) a.plain[i] += b.plain[i];
+  for (size_t i = 0; i < a.plain.size(); ++i) {
+    // Terms that cancel in algebra do not in floats, and a model may rely on that to round.
+    if (a.plain[i] * b.plain[i] < 0) return std::nullopt;
+    a.plain[i] += b.plain[i];
+  }
   return a;
 }
 
@@ -98,7 +103,7 @@ std::optional<Formula> Unary(std::string_view op, const Formula& a) {
 }
 
 std::optional<Formula> Binary(std::string_view op, const Formula& a, const Formula& b) {
-  if (op == "Add" || op == "AddV2") return Plus(a, b);
+  if (op == "AddV2") return Plus(a, b);
   if (op == "Sub") return Plus(a, Negated(b));
   if (op == "Mul") return Times(a, b);
   const double constant = b.plain[0];
@@ -107,6 +112,13 @@ std::optional<Formula> Binary(std::string_view op, const Formula& a, const Formu
   if (op != "Pow" || constant != 3) return std::nullopt;
   const auto square = Times(a, a);
   return square ? Times(*square, a) : std::nullopt;
+}
+
+// No spelling of an activation has huge or tiny factors, which could overflow on the way.
+bool IsModerate(const Formula& formula) {
+  const auto moderate = [](double x) { return x == 0 || (std::abs(x) > 1e-3 && std::abs(x) < 10); };
+  return std::ranges::all_of(formula.plain, moderate) &&
+         std::ranges::all_of(formula.factor, moderate);
 }
 
 std::string_view NameOf(const Formula& formula) {
@@ -121,16 +133,16 @@ std::string_view NameOf(const Formula& formula) {
 
 }  // namespace
 
-std::optional<ActivationMatch> MatchActivation(Node* source, const Uses& uses) {
-  if (Node* only = uses.only_consumer(source); only != nullptr && only->Is("LeakyRelu")) {
+std::optional<ActivationMatch> MatchActivation(Node* source, const Rewriter& graph) {
+  if (Node* only = graph.only_consumer(source); only != nullptr && only->Is("LeakyRelu")) {
     return ActivationMatch{"LeakyRelu", only->attrs["alpha"].AsFloat(), {only}};
   }
   std::vector<Node*> nodes = {source};
   std::vector<Formula> formulas = {{kX}};
   // The consumers of `nodes` that are not yet among them.
   std::vector<Node*> frontier;
-  while (nodes.size() <= kMaxNodes && uses.mergeable(nodes.back())) {
-    const auto consumers = uses.consumers(nodes.back());
+  while (nodes.size() <= kMaxNodes && graph.mergeable(nodes.back())) {
+    const auto consumers = graph.consumers(nodes.back());
     if (consumers.empty() || consumers.size() > kMaxNodes) break;
     frontier.insert(frontier.end(), consumers.begin(), consumers.end());
     Node* node = *std::ranges::min_element(frontier, {}, &Node::id);
@@ -139,11 +151,10 @@ std::optional<ActivationMatch> MatchActivation(Node* source, const Uses& uses) {
 
     std::vector<Formula> operands;
     for (const Value& input : node->inputs) {
-      const Tensor& constant = input.fact().value;
       if (const auto inner = std::ranges::find(nodes, input.node); inner != nodes.end()) {
         operands.push_back(formulas[inner - nodes.begin()]);
-      } else if (constant.dtype() == DType::kFloat32 && constant.size() == 1) {
-        operands.push_back({{constant.scalar<float>()}});
+      } else if (const std::optional<float> constant = ScalarConstant(input)) {
+        operands.push_back({{*constant}});
       } else {
         return std::nullopt;
       }
@@ -152,10 +163,12 @@ std::optional<ActivationMatch> MatchActivation(Node* source, const Uses& uses) {
                                            : operands.size() == 2
                                                ? Binary(node->op->name, operands[0], operands[1])
                                                : std::nullopt;
-    if (!formula) break;
+    if (!formula || !IsModerate(*formula)) break;
     nodes.push_back(node);
     formulas.push_back(*formula);
     if (const std::string_view name = NameOf(*formula); frontier.empty() && !name.empty()) {
+      // Steps that undo each other around a single op still round.
+      if (name == formula->function && nodes.size() > 2) break;
       return ActivationMatch{name, 0, {nodes.begin() + 1, nodes.end()}};
     }
   }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/uses.h"
+#include "compiler/rewriter.h"
 
 namespace rillet {
 
@@ -18,6 +18,6 @@ struct ActivationMatch {
 
 // Whether all that is done with the node's output is to apply one known activation. Libraries
 // spell GELU and its kin in many ways, so this compares algebra rather than patterns.
-std::optional<ActivationMatch> MatchActivation(Node* source, const Uses& uses);
+std::optional<ActivationMatch> MatchActivation(Node* source, const Rewriter& graph);
 
 }  // namespace rillet

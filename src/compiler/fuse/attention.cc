@@ -1,295 +1,331 @@
-#include "compiler/fuse/attention.h"
+// Starts at a softmax, and works out to the products on both sides of it. graph/attention.h
+// explains how axes are numbered.
+#include "graph/attention.h"
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
-#include "compiler/walk.h"
-#include "tensor/elements.h"
+#include "base/hash_table.h"
+#include "compiler/match.h"
+#include "compiler/passes.h"
+#include "cpu/attention.h"
+#include "graph/op.h"
 
 namespace rillet {
 namespace {
 
-// With fewer, arranging the keys and values costs more than fusing saves.
-constexpr int64_t kMinQueries = 8;
-// Stand for the axes of an ellipsis, and so differ from any letter.
-constexpr std::string_view kBatchLabels = "0123456789";
+using Kind = cpu::Attention::ScoreStep::Kind;
+using einsum::Contains;
 
-// A tensor whose axes have names, and lie somewhere in `value`.
-struct Labelled {
-  bool Has(char label) const { return labels.find(label) != std::string::npos; }
-  int64_t dim(char label) const {
-    return Has(label) ? shape[static_cast<int>(labels.find(label))] : 1;
-  }
-  // Zero where it is repeated.
-  int64_t stride(char label) const {
-    return dim(label) > 1 ? strides[static_cast<int>(labels.find(label))] : 0;
-  }
-  bool IsDenseAlong(char label) const { return dim(label) == 1 || stride(label) == 1; }
-  std::string Without(std::string_view others) const {
-    std::string rest = labels;
-    std::erase_if(rest, [&](char label) { return others.find(label) != std::string_view::npos; });
-    return rest;
-  }
-  Attr StridesAlong(std::string_view wanted) const {
-    std::vector<Attr> result;
-    for (const char label : wanted) result.emplace_back(stride(label));
-    return result;
-  }
+// Room is left for the factors of the queries and the keys.
+constexpr size_t kMaxSteps = cpu::Attention::kMaxSteps - 2;
+constexpr size_t kMaxNodes = 16;
 
+// A tensor, with the number of each of its axes.
+struct Numbered {
   Value value;
-  std::string labels;
-  Shape shape;
-  Shape strides;
+  Shape axes;
+  int64_t repeats = 1;
 };
 
-Labelled Dense(Value value, std::string labels) {
-  return {value, std::move(labels), *value.fact().shape, Strides(*value.fact().shape)};
-}
+struct Step {
+  Kind kind;
+  float constant = 0;
+  Value operand;
+  // The op to apply to the operand first, if any.
+  std::string_view negation;
+};
 
-std::optional<std::string> Equation(const Node& node) {
-  if (node.inputs.size() != 2) return std::nullopt;
-  if (node.Is("Einsum")) return node.attrs["equation"].AsString();
-  const bool plain = node.Is("MatMul");
-  if (!plain && !node.Is("BatchMatMul") && !node.Is("BatchMatMulV2") && !node.Is("BatchMatMulV3"))
-    return std::nullopt;
-  return absl::StrCat(node.attrs[plain ? "transpose_a" : "adj_x"].AsBool() ? "...ki" : "...ik",
-                      node.attrs[plain ? "transpose_b" : "adj_y"].AsBool() ? ",...jk" : ",...kj",
-                      "->...ij");
-}
+// The operands that steps negate, which the layers of a model share.
+using Negations = HashMap<std::pair<const Node*, int>, Value>;
 
-// A product's two operands and its result; or nothing.
-std::vector<Labelled> LabelProduct(Node& node) {
-  const std::optional<std::string> equation = Equation(node);
-  if (!equation) return {};
-  const std::vector<std::string> terms =
-      absl::StrSplit(absl::StrReplaceAll(*equation, {{"...", "."}, {"->", ","}, {" ", ""}}), ',');
-  std::vector<Labelled> tensors;
-  for (const Value value : {node.inputs[0], node.inputs[1], node.output()}) {
-    if (terms.size() != 3 || !IsFixedFloat(value.fact())) return {};
-    const std::string& term = terms[tensors.size()];
-    const size_t rank = value.fact().shape->rank();
-    if (rank > kBatchLabels.size() || rank + 1 < term.size() ||
-        term.find_first_of(kBatchLabels) != std::string::npos)
-      return {};
-    std::string labels = absl::StrReplaceAll(
-        term,
-        {{".", kBatchLabels.substr(kBatchLabels.size() - std::min(rank, rank + 1 - term.size()))}});
-    const auto is_unique = [&](char label) { return std::ranges::count(labels, label) == 1; };
-    if (labels.size() != rank || !std::ranges::all_of(labels, is_unique)) return {};
-    tensors.push_back(Dense(value, std::move(labels)));
+// What `node` does to its input number `scores`, if a step can do it.
+std::optional<Step> StepOf(const Node& node, size_t scores) {
+  if (node.Is("SelectV2")) {
+    if (scores == 0 || !node.inputs[0].shape()) return std::nullopt;
+    const Value other = node.inputs[3 - scores];
+    const bool fits = other.shape() == node.inputs[scores].shape() || other.shape() == Shape();
+    const std::optional<float> fill = fits ? UniformValue(other) : std::nullopt;
+    if (!fill) return std::nullopt;
+    return Step{Kind::kSelect, *fill, node.inputs[0], scores == 2 ? "LogicalNot" : ""};
   }
-  return tensors;
-}
-
-std::optional<std::vector<int64_t>> Permutation(const Node& node) {
-  if (!node.Is("Transpose") || !node.inputs[1].fact().value.valid() ||
-      !IsFixedFloat(node.inputs[0].fact()) || !IsFixedFloat(node.outputs[0]))
+  if (!node.IsOneOf({"AddV2", "Mul"}) && !(scores == 0 && node.IsOneOf({"Sub", "RealDiv"})))
     return std::nullopt;
-  std::vector<int64_t> order = Ints(node.inputs[1].fact().value);
-  for (int64_t& axis : order) axis = NormalizeAxis(axis, static_cast<int>(order.size()));
-  return order;
+  const Value other = node.inputs[1 - scores];
+  if (!IsFloat(other)) return std::nullopt;
+  const std::optional<float> constant = ScalarConstant(other);
+  if (node.Is("Mul"))
+    return constant ? Step{Kind::kMultiply, *constant} : Step{Kind::kWeigh, 0, other};
+  if (node.Is("RealDiv"))
+    return constant ? std::optional(Step{Kind::kDivide, *constant}) : std::nullopt;
+  return Step{Kind::kAdd, 0, other, node.Is("Sub") ? "Neg" : ""};
 }
 
-std::optional<float> ScalarConstant(Value value) {
-  const Tensor& constant = value.fact().value;
-  if (constant.dtype() != DType::kFloat32 || constant.size() != 1) return std::nullopt;
-  return *constant.data<float>();
+// The numbers of the axes of a transpose's input, from those of its output.
+Shape Before(const Shape& order, const Shape& axes) {
+  Shape before = axes;
+  for (int axis = 0; axis < axes.rank(); ++axis) before[static_cast<int>(order[axis])] = axes[axis];
+  return before;
+}
+
+Shape After(const Shape& order, const Shape& axes) {
+  Shape after;
+  for (const int64_t axis : order) after.push_back(axes[static_cast<int>(axis)]);
+  return after;
 }
 
 class AttentionMatcher {
  public:
-  AttentionMatcher(Node& softmax, const Uses& uses) : softmax_(softmax), uses_(uses) {}
+  AttentionMatcher(Node& softmax, Rewriter& graph)
+      : graph_(graph),
+        softmax_(softmax),
+        rank_(softmax.outputs[0].shape->rank()),
+        nodes_{&softmax} {}
 
-  void Rewrite(Graph& graph) {
-    if (!MatchScores() || !MatchMixing()) return;
-    const std::string batch = scores_.labels.substr(0, scores_.labels.size() - 2);
-    ReadThroughTranspose(queries_, depth_);
-    ReadThroughTranspose(keys_, std::nullopt);
-    ReadThroughTranspose(values_, width_);
-    WriteThroughTranspose();
-    if (!queries_.IsDenseAlong(depth_) || !values_.IsDenseAlong(width_) ||
-        !output_.IsDenseAlong(width_))
+  void Rewrite(Negations& negations) {
+    Shape axes = Shape::Filled(rank_, 0);
+    std::iota(axes.begin(), axes.end(), 0);
+    if (!MatchScores(softmax_.inputs[0], axes)) return;
+    // A tiny shift, which some libraries add for old compilers' sake, changes no softmax.
+    if (!steps_.empty() && steps_.back().kind == Kind::kAdd &&
+        std::abs(ScalarConstant(steps_.back().operand).value_or(1)) < 1e-7)
+      steps_.pop_back();
+    if (steps_.empty()) steps_.push_back({Kind::kMultiply, 1});
+    const size_t early = steps_.size();
+    if (!MatchMixing(axes)) return;
+    const size_t late = steps_.size() - early;
+    if (steps_.size() > kMaxSteps) return;
+
+    ChooseRows();
+    ReadThrough(queries_, {depth()}, /*scales=*/true);
+    ReadThrough(keys_, {depth(), key()}, /*scales=*/true);
+    ReadThrough(values_, {width()}, /*scales=*/false);
+    WriteThrough();
+    if (queries_.axes.back() != depth() || values_.axes.back() != width() ||
+        output_.axes.back() != width() || keys_.axes.back() < key() ||
+        LeastSize(queries_.value.shape()->back()) == 0)
       return;
-
-    const std::string& mixed = weights_.labels;
-    const std::string mixed_batch = mixed.substr(0, batch.size());
-    const char query = scores_.labels[batch.size()], key = scores_.labels.back();
-    std::vector<Value> inputs = {queries_.value, keys_.value, values_.value};
-    Attrs attrs = {
-        {"scores", PartialShape(scores_.shape)},
-        {"depth", queries_.dim(depth_)},
-        {"width", values_.dim(width_)},
-        {"scale", scale_},
-        {"query_strides", queries_.StridesAlong(batch + query + depth_)},
-        {"key_strides", keys_.StridesAlong(batch + depth_ + key)},
-        {"value_strides", values_.StridesAlong(mixed_batch + mixed.back() + width_)},
-        {"output_strides", output_.StridesAlong(mixed_batch + mixed[batch.size()] + width_)},
-        {"shape", PartialShape(output_.shape)}};
-    if (mask_) {
-      inputs.push_back(mask_);
-      const std::string labels =
-          scores_.labels.substr(scores_.labels.size() - mask_.fact().shape->rank());
-      attrs.Set("mask_strides", Dense(mask_, labels).StridesAlong(scores_.labels));
-      attrs.Set("masked_score", masked_score_);
-    }
-    Substitute(graph, nodes_,
-               AddLike(graph, softmax_, "_RilletAttention", std::move(inputs), std::move(attrs),
-                       output_.shape));
+    Replace(late, negations);
   }
 
  private:
-  // Whether only the next step uses the value, which has the scores' shape.
-  bool IsPrivateScores(Value value) const {
-    return uses_.only_consumer(value.node) != nullptr && IsFixedFloat(value.fact()) &&
-           value.fact().shape == softmax_.outputs[0].shape;
+  int key() const { return rank_ - 1; }
+  int depth() const { return rank_; }
+  int width() const { return rank_ + 1; }
+
+  bool IsScores(Value value) const {
+    return IsFloat(value) && value.shape()->rank() == rank_ && nodes_.size() < kMaxNodes &&
+           graph_.only_consumer(value.node) != nullptr;
   }
 
-  // The scores before `node` scaled them, or null.
-  Value Unscaled(const Node& node) {
-    if (!node.Is("Mul") && !node.Is("RealDiv")) return {};
-    const int first = node.Is("Mul") && ScalarConstant(node.inputs[0]) ? 1 : 0;
-    const std::optional<float> factor = ScalarConstant(node.inputs[1 - first]);
-    if (!factor) return {};
-    scale_ = node.Is("Mul") ? scale_ * *factor : scale_ / *factor;
-    scaled_ = true;
-    return std::isnormal(scale_) ? node.inputs[first] : Value();
+  // A step's tensor is lined up with the scores' axes as the softmax sees them.
+  static bool Fits(const std::optional<Step>& step, const Shape& axes) {
+    return step &&
+           (!step->operand || step->operand.shape() == Shape() || std::ranges::is_sorted(axes));
   }
 
-  // Whether it is a product or a scaling of one, and not a mask.
-  bool LooksLikeScores(Value value) const {
-    if (!IsPrivateScores(value)) return false;
-    const Node& node = *value.node;
-    if (Equation(node)) return true;
-    return (node.Is("Mul") || node.Is("RealDiv")) &&
-           std::ranges::any_of(node.inputs,
-                               [](Value input) { return Equation(*input.node).has_value(); });
-  }
-
-  // The scores before `node` masked them, or null.
-  Value Unmasked(const Node& node) {
-    const bool adds = node.Is("Add") || node.Is("AddV2");
-    if (adds) {
-      // A small shift, which some libraries add for old compilers' sake, changes no softmax.
-      const std::optional<float> shift = ScalarConstant(node.inputs[1]);
-      if (shift && std::abs(*shift) <= 1) return node.inputs[0];
-    }
-    if (mask_ || (!adds && !node.Is("SelectV2"))) return {};
-    const int scores = adds && LooksLikeScores(node.inputs[0]) ? 0 : 1;
-    mask_ = node.inputs[1 - scores];
-    const std::optional<float> masked = adds ? 0 : ScalarConstant(node.inputs[2]);
-    const PartialShape& shape = mask_.fact().shape;
-    if (!masked || !IsKnown(shape) || shape->rank() == 0 ||
-        shape->back() != node.outputs[0].shape->back())
-      return {};
-    masked_score_ = *masked;
-    return node.inputs[scores];
-  }
-
-  bool MatchScores() {
-    Value scores = softmax_.inputs[0];
-    while (scores && IsPrivateScores(scores) && !Equation(*scores.node)) {
-      Node& node = *scores.node;
-      nodes_.push_back(&node);
-      // The kernel scales first.
-      if (node.Is("Mul") || node.Is("RealDiv")) {
-        scores = Unscaled(node);
-      } else {
-        scores = scaled_ ? Value() : Unmasked(node);
+  bool MatchScores(Value scores, const Shape& axes) {
+    if (!IsScores(scores)) return false;
+    Node& node = *scores.node;
+    nodes_.push_back(&node);
+    if (const auto order = Permutation(node)) {
+      if (MatchScores(node.inputs[0], Before(*order, axes))) return true;
+    } else if (const auto equation = ProductLabels(node)) {
+      if (MatchScoring(node, *equation, axes)) return true;
+    } else if (node.op->Has(kElementwise)) {
+      for (size_t input = 0; input < node.inputs.size(); ++input) {
+        if (!IsScores(node.inputs[input])) continue;
+        const std::optional<Step> step = StepOf(node, input);
+        if (!Fits(step, axes) || !MatchScores(node.inputs[input], axes)) continue;
+        steps_.push_back(*step);
+        return true;
       }
     }
-    if (!scores || !IsPrivateScores(scores)) return false;
-    const std::vector<Labelled> product = LabelProduct(*scores.node);
-    if (product.empty() || product[2].labels.size() < 2) return false;
-    scores_ = product[2];
-    const char key = scores_.labels.back(), query = scores_.labels.end()[-2];
-    queries_ = product[product[0].Has(query) ? 0 : 1];
-    keys_ = product[product[0].Has(query) ? 1 : 0];
-    const std::string summed = queries_.Without(scores_.labels);
-    if (queries_.Has(key) || keys_.Has(query) || summed.size() != 1 ||
-        keys_.Without(scores_.labels) != summed || scores_.dim(query) < kMinQueries)
+    nodes_.pop_back();
+    return false;
+  }
+
+  // The numbers of `labels`, given those of `known`. Any other label is `rest`, and there is one.
+  static PartialShape Number(const Shape& labels, const Shape& known, const Shape& axes, int rest) {
+    Shape numbers;
+    for (const int64_t label : labels) {
+      const auto position = static_cast<int>(std::ranges::find(known, label) - known.begin());
+      numbers.push_back(position < known.rank() ? axes[position] : rest);
+    }
+    return std::ranges::count(numbers, rest) == 1 ? PartialShape(numbers) : std::nullopt;
+  }
+
+  // The one label that `labels` has and `known` lacks.
+  static int64_t Extra(const Shape& labels, const Shape& known) {
+    return *std::ranges::find_if(labels, [&](int64_t label) { return !Contains(known, label); });
+  }
+
+  bool MatchScoring(const Node& product, const einsum::Equation& equation, const Shape& axes) {
+    const auto a = Number(equation.inputs[0], equation.output, axes, depth());
+    const auto b = Number(equation.inputs[1], equation.output, axes, depth());
+    if (!a || !b || Contains(*a, key()) == Contains(*b, key()) ||
+        Extra(equation.inputs[0], equation.output) != Extra(equation.inputs[1], equation.output))
       return false;
-    depth_ = summed[0];
-    nodes_.insert(nodes_.end(), {scores.node, &softmax_});
-    return queries_.dim(depth_) == keys_.dim(depth_);
+    queries_ = {product.inputs[0], *a};
+    keys_ = {product.inputs[1], *b};
+    if (Contains(*a, key())) std::swap(queries_, keys_);
+    return true;
   }
 
-  bool MatchMixing() {
-    Node* node = uses_.only_consumer(&softmax_);
-    const std::vector<Labelled> product = node ? LabelProduct(*node) : std::vector<Labelled>();
-    if (product.empty()) return false;
-    const int first = product[0].value == softmax_.output() ? 0 : 1;
-    weights_ = product[first];
-    values_ = product[1 - first];
-    output_ = product[2];
-    const char key = weights_.labels.back(), query = weights_.labels.end()[-2];
-    const std::string added = values_.Without(weights_.labels);
-    if (!values_.Has(key) || values_.dim(key) != weights_.dim(key) || values_.Has(query) ||
-        added.size() != 1 || output_.Without(weights_.labels) != added ||
-        weights_.Without(output_.labels) != std::string{key})
+  bool MatchMixing(Shape axes) {
+    for (Value weights = softmax_.output(); IsScores(weights); weights = nodes_.back()->output()) {
+      Node& node = *nodes_.emplace_back(graph_.only_consumer(weights.node));
+      const size_t input = std::ranges::find(node.inputs, weights) - node.inputs.begin();
+      if (const auto order = Permutation(node)) {
+        axes = After(*order, axes);
+      } else if (const auto equation = ProductLabels(node)) {
+        const Shape &own = equation->inputs[input], &other = equation->inputs[1 - input];
+        const auto values = Number(other, own, axes, width());
+        const auto output = Number(equation->output, own, axes, width());
+        if (!values || !output || !Contains(*values, key()) || Contains(*output, key()) ||
+            output->rank() != rank_)
+          return false;
+        values_ = {node.inputs[1 - input], *values};
+        output_ = {node.output(), *output};
+        return true;
+      } else if (const auto step = node.op->Has(kElementwise) ? StepOf(node, input) : std::nullopt;
+                 Fits(step, axes)) {
+        steps_.push_back(*step);
+      } else {
+        return false;
+      }
+    }
+    return false;
+  }
+
+  void ChooseRows() {
+    for (int axis = 0; axis < key(); ++axis) {
+      if (!Contains(keys_.axes, axis) && !Contains(values_.axes, axis)) row_ = axis;
+    }
+  }
+
+  // A factor of the queries or the keys is applied to the scores, if it is too mild to overflow.
+  bool ReadThroughFactor(Numbered& operand) {
+    Node& node = *operand.value.node;
+    if (!node.IsOneOf({"Mul", "RealDiv"}) || graph_.only_consumer(&node) == nullptr) return false;
+    for (const size_t input : {0, 1}) {
+      const std::optional<Step> step = StepOf(node, input);
+      if (!step || step->operand || node.inputs[input].shape() != operand.value.shape() ||
+          !(std::abs(std::log2(step->constant)) <= 8))
+        continue;
+      steps_.insert(steps_.begin(), *step);
+      operand.value = node.inputs[input];
+      nodes_.push_back(&node);
+      return true;
+    }
+    return false;
+  }
+
+  // Heads that were repeated for a group of queries: given an axis after their own, tiled along it,
+  // and merged with it.
+  bool ReadThroughRepeat(Numbered& operand) {
+    Node& merge = *operand.value.node;
+    if (operand.repeats > 1 || !IsReshape(merge)) return false;
+    Node& tile = *merge.inputs[0].node;
+    if (!tile.IsOneOf({"Tile", "BroadcastTo"}) || !tile.inputs[0].shape()) return false;
+    const Shape &single = *tile.inputs[0].shape(), &tiled = *tile.outputs[0].shape;
+    if (single.rank() != tiled.rank() || tiled.rank() != operand.axes.rank() + 1) return false;
+    const auto added = static_cast<int>(std::ranges::mismatch(single, tiled).in1 - single.begin());
+    if (added == 0 || added == tiled.rank() || single[added] != 1 || tiled[added] < 2 ||
+        single.From(added + 1) != tiled.From(added + 1))
       return false;
-    width_ = added[0];
-    nodes_.push_back(node);
-    return output_.shape.elements() / output_.dim(width_) ==
-           weights_.shape.elements() / weights_.dim(key);
+    const int64_t repeats = tiled[added], number = operand.axes[added - 1];
+    Shape source = single;
+    source.Erase(added);
+    Shape merged = source;
+    merged[added - 1] = MultiplyDims(source[added - 1], repeats);
+    const bool agrees = grouped_ < 0 || (grouped_ == number && keys_.repeats == repeats);
+    if (merge.outputs[0].shape != merged || number >= key() || !agrees) return false;
+    grouped_ = number;
+    nodes_.insert(nodes_.end(), {&merge, &tile});
+    Value heads = tile.inputs[0];
+    if (IsReshape(*heads.node) && heads.node->inputs[0].shape() == source)
+      heads = nodes_.emplace_back(heads.node)->inputs[0];
+    operand = {graph_.Reshaped(heads, source), operand.axes, repeats};
+    return true;
   }
 
-  void ReadThroughTranspose(Labelled& operand, std::optional<char> dense_axis) {
-    Node& transpose = *operand.value.node;
-    const auto order = Permutation(transpose);
-    if (!order) return;
-    std::string labels = operand.labels;
-    for (size_t axis = 0; axis < labels.size(); ++axis)
-      labels[(*order)[axis]] = operand.labels[axis];
-    Labelled source = Dense(transpose.inputs[0], std::move(labels));
-    if (dense_axis && !source.IsDenseAlong(*dense_axis)) return;
-    operand = std::move(source);
-    nodes_.insert(nodes_.begin(), &transpose);
+  // `dense` lists the axes of which the kernel needs one to come last.
+  void ReadThrough(Numbered& operand, const Shape& dense, bool scales) {
+    while (true) {
+      Node& node = *operand.value.node;
+      if (const auto order = Permutation(node)) {
+        const Shape axes = Before(*order, operand.axes);
+        if (!Contains(dense, axes.back())) return;
+        operand = {node.inputs[0], axes, operand.repeats};
+        nodes_.push_back(&node);
+      } else if (scales && ReadThroughFactor(operand)) {
+        scales = false;
+      } else if (&operand == &queries_ || !ReadThroughRepeat(operand)) {
+        return;
+      }
+    }
   }
 
-  void WriteThroughTranspose() {
-    Node* transpose = uses_.only_consumer(nodes_.back());
-    const auto order = transpose ? Permutation(*transpose) : std::nullopt;
-    if (!order) return;
-    std::string labels;
-    for (const int64_t axis : *order) labels += output_.labels[axis];
-    Labelled target = Dense(transpose->output(), std::move(labels));
-    if (!target.IsDenseAlong(width_)) return;
-    output_ = std::move(target);
+  void WriteThrough() {
+    Node* transpose = graph_.only_consumer(output_.value.node);
+    const auto order = transpose != nullptr ? Permutation(*transpose) : std::nullopt;
+    if (!order || After(*order, output_.axes).back() != width()) return;
+    output_ = {transpose->output(), After(*order, output_.axes)};
     nodes_.push_back(transpose);
   }
 
+  void Replace(size_t late, Negations& negations) {
+    std::vector<Value> inputs = {queries_.value, keys_.value, values_.value};
+    std::vector<Attr> names, constants;
+    for (const auto& [kind, constant, operand, negation] : steps_) {
+      names.emplace_back(std::string(kScoreSteps[static_cast<size_t>(kind)]));
+      constants.emplace_back(constant);
+      if (!operand) continue;
+      inputs.push_back(operand);
+      if (negation.empty()) continue;
+      Value& negated = negations[{operand.node, operand.index}];
+      Node bare = {.name = operand.node->name};
+      if (!negated) negated = graph_.Add(bare, negation, {operand});
+      inputs.back() = negated;
+    }
+    const auto list = [](const Shape& axes) { return std::vector<Attr>(axes.begin(), axes.end()); };
+    graph_.Replace(output_.value, graph_.Add(nodes_, kAttentionOp, std::move(inputs),
+                                             {{"rank", rank_},
+                                              {"row_axis", row_},
+                                              {"query_axes", list(queries_.axes)},
+                                              {"key_axes", list(keys_.axes)},
+                                              {"value_axes", list(values_.axes)},
+                                              {"output_axes", list(output_.axes)},
+                                              {"grouped_axis", grouped_},
+                                              {"key_repeats", keys_.repeats},
+                                              {"value_repeats", values_.repeats},
+                                              {"steps", std::move(names)},
+                                              {"constants", std::move(constants)},
+                                              {"late_steps", static_cast<int64_t>(late)}}));
+  }
+
+  Rewriter& graph_;
   Node& softmax_;
-  const Uses& uses_;
-  // The one whose place the fused node takes is last.
+  const int rank_;
   std::vector<Node*> nodes_;
-  // In the first product's labels.
-  Labelled queries_, keys_, scores_;
-  char depth_ = 0;
-  // In the second product's.
-  Labelled weights_, values_, output_;
-  char width_ = 0;
-  float scale_ = 1;
-  bool scaled_ = false;
-  Value mask_;
-  float masked_score_ = 0;
+  Numbered queries_, keys_, values_, output_;
+  std::vector<Step> steps_;
+  int64_t row_ = -1, grouped_ = -1;
 };
 
 }  // namespace
 
-void FuseAttention(Graph& graph) {
-  const Uses uses(graph);
-  const size_t count = graph.nodes().size();
-  for (size_t id = 0; id < count; ++id) {
-    Node& node = *graph.nodes()[id];
-    if (node.Is("Softmax")) AttentionMatcher(node, uses).Rewrite(graph);
-  }
-  if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
+void FuseAttention(Rewriter& graph) {
+  Negations negations;
+  graph.ForEach([&](Node& node) {
+    // The kernel's batch may need two more axes.
+    if (node.Is("Softmax") && IsFloat(node.output()) && node.outputs[0].shape->rank() >= 2 &&
+        node.outputs[0].shape->rank() <= kMaxRank - 2)
+      AttentionMatcher(node, graph).Rewrite(negations);
+  });
 }
 
 }  // namespace rillet

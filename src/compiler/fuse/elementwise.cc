@@ -1,10 +1,8 @@
-#include "compiler/fuse/elementwise.h"
-
 #include <algorithm>
 #include <set>
 
-#include "compiler/simplify/control_tokens.h"
-#include "compiler/uses.h"
+#include "compiler/match.h"
+#include "compiler/passes.h"
 #include "cpu/elementwise/vector_math.h"
 #include "graph/chain.h"
 #include "graph/op.h"
@@ -12,32 +10,19 @@
 namespace rillet {
 namespace {
 
-bool FitsChain(const Fact& input, const Shape& output) {
-  if (input.dtype != DType::kFloat32 || !IsKnown(input.shape)) return false;
-  Shape dims = *input.shape;
-  if (dims.elements() == output.elements()) return true;
-  while (dims.rank() > 0 && dims[0] == 1) dims.Erase(0);
-  return dims.elements() <= kMaxChainPeriod && dims == output.From(output.rank() - dims.rank());
-}
-
-bool IsLink(const Node& node) {
-  const bool elementwise =
+bool IsLink(Node& node) {
+  if (!node.op->Has(kElementwise) || !IsFloat(node.output())) return false;
+  const bool has_kernel =
       node.inputs.size() == 1
           ? cpu::UnaryOpNamed(node.op->name).has_value()
           : node.inputs.size() == 2 && cpu::BinaryOpNamed(node.op->name).has_value();
-  if (!elementwise || node.outputs[0].dtype != DType::kFloat32 || !IsKnown(node.outputs[0].shape))
-    return false;
-  if (const Attr* format = node.attrs.Find("data_format");
-      format != nullptr && format->AsString() != "NHWC")
-    return false;
-  const Shape& shape = *node.outputs[0].shape;
-  return shape.elements() > 0 && std::ranges::all_of(node.inputs, [&](Value input) {
-           return FitsChain(input.fact(), shape);
+  return has_kernel && std::ranges::all_of(node.inputs, [&](Value input) {
+           return IsFloat(input) && FitsChain(*input.shape(), *node.outputs[0].shape);
          });
 }
 
 // The nodes, in order, that only `last` needs and that can be computed with it.
-std::vector<Node*> GatherChain(const Graph& graph, Node& last, const Uses& uses) {
+std::vector<Node*> GatherChain(const Rewriter& graph, Node& last) {
   std::vector<Node*> chain;
   // Latest first, so that a node's consumers are decided before it is.
   std::set<int, std::greater<>> candidates = {last.id};
@@ -45,10 +30,10 @@ std::vector<Node*> GatherChain(const Graph& graph, Node& last, const Uses& uses)
     return std::ranges::find(chain, node) != chain.end();
   };
   while (!candidates.empty() && std::ssize(chain) < kMaxChainOps) {
-    Node& node = *graph.nodes()[candidates.extract(candidates.begin()).value()];
-    if (&node != &last &&
-        !(uses.mergeable(&node) && IsLink(node) && node.outputs[0].shape == last.outputs[0].shape &&
-          std::ranges::all_of(uses.consumers(&node), in_chain))) {
+    Node& node = graph.node(candidates.extract(candidates.begin()).value());
+    if (&node != &last && !(graph.mergeable(&node) && IsLink(node) &&
+                            node.outputs[0].shape == last.outputs[0].shape &&
+                            std::ranges::all_of(graph.consumers(&node), in_chain))) {
       continue;
     }
     chain.push_back(&node);
@@ -58,54 +43,40 @@ std::vector<Node*> GatherChain(const Graph& graph, Node& last, const Uses& uses)
   return chain;
 }
 
-// The last node becomes the whole chain.
-void Merge(const std::vector<Node*>& chain) {
-  Node& last = *chain.back();
-  Node merged{.name = last.name,
-              .op = FindOp(kChainOp),
-              .outputs = last.outputs,
-              .device = last.device,
-              .id = last.id};
+void Merge(Rewriter& graph, std::vector<Node*> chain) {
+  std::vector<Value> inputs;
   for (const Node* node : chain) {
-    merged.controls.insert(merged.controls.end(), node->controls.begin(), node->controls.end());
     for (const Value& input : node->inputs) {
-      if (std::ranges::count(chain, input.node) + std::ranges::count(merged.inputs, input) == 0)
-        merged.inputs.push_back(input);
+      if (std::ranges::count(chain, input.node) + std::ranges::count(inputs, input) == 0)
+        inputs.push_back(input);
     }
   }
-  Tidy(merged.controls);
   std::vector<std::string> ops;
   std::vector<int64_t> operands;
   for (const Node* node : chain) {
     ops.emplace_back(node->op->name);
     for (const Value& input : {node->inputs.front(), node->inputs.back()}) {
-      const int64_t position = std::ranges::find(merged.inputs, input) - merged.inputs.begin();
-      const bool inner = position == std::ssize(merged.inputs);
+      const int64_t position = std::ranges::find(inputs, input) - inputs.begin();
+      const bool inner = position == std::ssize(inputs);
       operands.push_back(position +
                          (inner ? std::ranges::find(chain, input.node) - chain.begin() : 0));
     }
   }
-  merged.attrs = {{"N", std::ssize(merged.inputs)},
-                  {"shape", last.outputs[0].shape},
-                  {"ops", Attr::ListOf(ops)},
-                  {"operands", Attr::ListOf(operands)}};
-  last = std::move(merged);
+  // The step has the last node's name.
+  std::ranges::reverse(chain);
+  graph.Replace(chain[0]->output(),
+                graph.Add(chain, kChainOp, std::move(inputs),
+                          {{"ops", Attr::ListOf(ops)}, {"operands", Attr::ListOf(operands)}}));
 }
 
 }  // namespace
 
-void FuseChains(Graph& graph) {
-  const Uses uses(graph);
-  std::vector<bool> merged(graph.nodes().size());
-  for (size_t id = merged.size(); id-- > 0;) {
-    Node& node = *graph.nodes()[id];
-    if (merged[id] || !IsLink(node)) continue;
-    const std::vector<Node*> chain = GatherChain(graph, node, uses);
-    if (chain.size() < 2) continue;
-    for (const Node* link : chain) merged[link->id] = true;
-    Merge(chain);
-  }
-  graph.Prune();
+void FuseElementwise(Rewriter& graph) {
+  graph.ForEachBackward([&](Node& node) {
+    if (!IsLink(node)) return;
+    if (std::vector<Node*> chain = GatherChain(graph, node); chain.size() > 1)
+      Merge(graph, std::move(chain));
+  });
 }
 
 }  // namespace rillet

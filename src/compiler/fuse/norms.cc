@@ -1,6 +1,5 @@
-// Libraries spell layer normalisation in many ways, so this compares algebra rather than patterns.
-#include "compiler/fuse/norms.h"
-
+// Libraries spell layer and RMS normalisation in many ways, so this compares algebra rather than
+// patterns. It follows one factor and one offset, and no constants that could cancel.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,11 +7,9 @@
 #include <optional>
 #include <set>
 
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
-#include "compiler/walk.h"
+#include "compiler/match.h"
+#include "compiler/passes.h"
 #include "graph/op.h"
-#include "tensor/elements.h"
 
 namespace rillet {
 namespace {
@@ -20,11 +17,13 @@ namespace {
 constexpr size_t kMaxNodes = 32;
 constexpr size_t kMaxTerms = 4;
 
-// The powers of x, of its row's mean and variance, and of sqrt(variance + epsilon).
-using Monomial = std::array<int, 4>;
+// The powers of x, of its row's mean and variance, of sqrt(variance + epsilon), and of
+// sqrt(mean square + epsilon).
+using Monomial = std::array<int, 5>;
 constexpr Monomial kOne = {}, kX = {1}, kMean = {0, 1}, kVariance = {0, 0, 1};
 constexpr Monomial kDeviation = {0, 0, 0, 1}, kPerDeviation = {0, 0, 0, -1};
 constexpr Monomial kScaledX = {1, 0, 0, -1}, kScaledMean = {0, 1, 0, -1};
+constexpr Monomial kRms = {0, 0, 0, 0, 1}, kPerRms = {0, 0, 0, 0, -1}, kXPerRms = {1, 0, 0, 0, -1};
 
 // One number for all columns, or one for each.
 using Coefficient = std::vector<double>;
@@ -62,37 +61,56 @@ Polynomial Just(const Monomial& monomial, double coefficient = 1) {
   return {{monomial, {coefficient}}};
 }
 
+Polynomial MeanSquare() { return Plus(Just(kVariance), Times(Just(kMean), Just(kMean))); }
+
+// Whether a constant other than 1 has gone into it.
+bool IsScaled(const Polynomial& a) {
+  return std::ranges::any_of(a, [](const auto& term) {
+    return term.second != Coefficient{1} && term.second != Coefficient{-1};
+  });
+}
+
 // Follows what is computed from x, taken as rows of `columns` numbers.
 class NormMatcher {
  public:
-  NormMatcher(Value x, int64_t columns, const Uses& uses)
-      : x_(x), columns_(columns), rows_(x.fact().shape->elements() / columns), uses_(uses) {}
+  NormMatcher(Value x, int64_t columns, Rewriter& graph)
+      : x_(x), columns_(columns), count_(CountElements(*x.shape())), graph_(graph) {}
 
   // Replaces the longest normalisation of x that nothing else looks into.
-  void Rewrite(Graph& graph) {
-    Explore(graph);
+  void Rewrite() {
+    Explore();
     for (auto last = known_.rbegin(); last != known_.rend(); ++last) {
       Polynomial formula = last->second;
-      const Coefficient gamma = Take(formula, kScaledX);
+      const bool centered = formula.contains(kScaledX);
+      const Coefficient gamma = Take(formula, centered ? kScaledX : kXPerRms);
       const Coefficient beta = Take(formula, kOne);
-      AddProduct(formula, kScaledMean, gamma, {1});
-      Node& node = *graph.nodes()[last->first];
-      if (!formula.empty() || gamma == Coefficient{0} || !IsFinite(gamma) || !IsFinite(beta))
+      if (centered) AddProduct(formula, kScaledMean, gamma, {1});
+      if (!formula.empty() || gamma == Coefficient{0} || !IsFinite(gamma) || !IsFinite(beta) ||
+          (!centered && graph_.context().for_gpu))
         continue;
-      const std::vector<Node*> nodes = PrivateAncestry(graph, node);
+      Node& node = graph_.node(last->first);
+      const std::vector<Node*> nodes = PrivateAncestry(node);
       if (nodes.empty()) continue;
-      const Value x =
-          x_.fact().shape->back() == columns_ ? x_ : Reshaped(graph, x_, {rows_, columns_});
-      Substitute(graph, nodes,
-                 AddLike(graph, node, "_RilletLayerNorm",
-                         {x, graph.AddConstant(node.name, Vector(gamma)),
-                          graph.AddConstant(node.name, Vector(beta))},
-                         {{"epsilon", *epsilon_}}, *x.fact().shape));
+      const Value y = graph_.Add(
+          nodes, centered ? kLayerNormOp : kRmsNormOp,
+          {Rows(), graph_.AddConstant(node, Vector(gamma)), graph_.AddConstant(node, Vector(beta))},
+          {{"epsilon", *epsilon_}});
+      graph_.Replace(node.output(), graph_.Reshaped(y, node.output()));
       return;
     }
   }
 
  private:
+  // x, with the columns as its last axis.
+  Value Rows() {
+    if (x_.shape()->back() == columns_) return x_;
+    if (const Node& view = *x_.node; IsReshape(view) && view.controls.empty() &&
+                                     view.inputs[0].shape()->rank() > 0 &&
+                                     view.inputs[0].shape()->back() == columns_)
+      return view.inputs[0];
+    return graph_.Reshaped(x_, Shape{(*x_.shape())[1], columns_});
+  }
+
   static Coefficient Take(Polynomial& formula, const Monomial& monomial) {
     auto entry = formula.extract(monomial);
     return entry ? std::move(entry.mapped()) : Coefficient{0};
@@ -108,40 +126,39 @@ class NormMatcher {
     return vector;
   }
 
-  void Explore(const Graph& graph) {
+  void Explore() {
     std::set<int> frontier;
     for (const Node* node = x_.node; known_.size() < kMaxNodes;) {
-      if (uses_.consumers(node).size() > kMaxNodes) return;
-      for (const Node* consumer : uses_.consumers(node)) frontier.insert(consumer->id);
+      if (graph_.consumers(node).size() > kMaxNodes) return;
+      for (const Node* consumer : graph_.consumers(node)) frontier.insert(consumer->id);
       std::optional<Polynomial> formula;
       while (!formula || formula->size() > kMaxTerms) {
         if (frontier.empty()) return;
-        node = graph.nodes()[frontier.extract(frontier.begin()).value()].get();
+        node = &graph_.node(frontier.extract(frontier.begin()).value());
         formula = Evaluate(*node);
       }
       known_[node->id] = *std::move(formula);
     }
   }
 
-  // The nodes between x and `last`, in order; or none, if others use them too.
-  std::vector<Node*> PrivateAncestry(const Graph& graph, Node& last) const {
+  // `last` and the nodes between x and it; or none, if others use them too.
+  std::vector<Node*> PrivateAncestry(Node& last) const {
     std::vector<Node*> nodes = {&last};
     const auto taken = [&](const Node* node) { return std::ranges::count(nodes, node) > 0; };
-    if (last.outputs.size() > 1 && !uses_.mergeable(&last)) return {};
+    if (last.outputs.size() > 1 && !graph_.mergeable(&last)) return {};
     for (auto entry = known_.find(last.id); entry != known_.begin();) {
-      Node* node = graph.nodes()[(--entry)->first].get();
-      if (std::ranges::none_of(uses_.consumers(node), taken)) continue;
-      if (!uses_.mergeable(node) || !std::ranges::all_of(uses_.consumers(node), taken)) return {};
+      Node* node = &graph_.node((--entry)->first);
+      if (std::ranges::none_of(graph_.consumers(node), taken)) continue;
+      if (!graph_.mergeable(node) || !std::ranges::all_of(graph_.consumers(node), taken)) return {};
       nodes.push_back(node);
     }
-    std::ranges::reverse(nodes);
     return nodes;
   }
 
   // Whether its last axis runs along the rows, or stands for them.
   bool IsLaidOutInRows(const Shape& shape) const {
     return shape.rank() > 0 && (shape.back() == columns_ || shape.back() == 1) &&
-           shape.elements() == rows_ * shape.back();
+           MultiplyDims(CountElements(shape), columns_ / shape.back()) == count_;
   }
 
   std::optional<Polynomial> Computed(Value value) const {
@@ -152,15 +169,12 @@ class NormMatcher {
   }
 
   std::optional<Polynomial> Operand(Value value) const {
-    const Tensor& constant = value.fact().value;
-    if (!constant.valid()) {
-      if (!IsFixedFloat(value.fact()) || !IsLaidOutInRows(*value.fact().shape)) return std::nullopt;
-      return Computed(value);
-    }
-    if (constant.dtype() != DType::kFloat32 ||
-        (constant.size() != 1 &&
-         (constant.size() != columns_ || constant.shape().back() != columns_)))
+    if (!IsFloat(value)) return std::nullopt;
+    const Shape& shape = *value.shape();
+    if (!value.fact().is_constant()) return IsLaidOutInRows(shape) ? Computed(value) : std::nullopt;
+    if (shape.elements() != 1 && (shape.elements() != columns_ || shape.back() != columns_))
       return std::nullopt;
+    const Tensor constant = value.fact().Read();
     Polynomial formula;
     const auto values = constant.values<float>();
     AddProduct(formula, kOne, {values.begin(), values.end()}, {1});
@@ -168,44 +182,55 @@ class NormMatcher {
   }
 
   std::optional<Polynomial> Evaluate(const Node& node) {
-    if (node.inputs.empty() || node.outputs.empty() || !IsFixedFloat(node.outputs[0]))
+    if (node.outputs.empty() || node.outputs[0].dtype != DType::kFloat32 || !node.outputs[0].shape)
       return std::nullopt;
-    if (node.Is("Reshape") || node.Is("Identity") || node.Is("StopGradient"))
-      return Computed(node.inputs[0]);
-    if (node.op->name.starts_with("FusedBatchNorm")) return BatchNorm(node);
+    if (IsReshape(node)) return Computed(node.inputs[0]);
+    if (IsBatchNorm(node)) return BatchNorm(node);
+    if (!node.op->Has(kElementwise) && !node.Is("Mean")) return std::nullopt;
     const std::optional<Polynomial> a = Operand(node.inputs[0]);
     if (!a) return std::nullopt;
     if (node.Is("Mean")) return Mean(node, *a);
     if (!IsLaidOutInRows(*node.outputs[0].shape)) return std::nullopt;
     if (node.Is("Neg")) return Plus({}, *a, -1);
     if (node.Is("Square")) return Times(*a, *a);
-    if (node.Is("Sqrt")) return Root(*a, kDeviation);
-    if (node.Is("Rsqrt")) return Root(*a, kPerDeviation);
-    if (node.Is("Reciprocal") && *a == Just(kDeviation)) return Just(kPerDeviation);
+    if (node.Is("Sqrt")) return Root(*a, kDeviation, kRms);
+    if (node.Is("Rsqrt")) return Root(*a, kPerDeviation, kPerRms);
+    if (node.Is("Reciprocal")) return Over(Just(kOne), *a);
 
     const std::optional<Polynomial> b =
         node.inputs.size() == 2 ? Operand(node.inputs[1]) : std::nullopt;
     if (!b) return std::nullopt;
-    if (node.Is("Add") || node.Is("AddV2")) return Plus(*a, *b);
-    if (node.Is("Sub")) return Plus(*a, *b, -1);
-    if (node.Is("Mul")) return Times(*a, *b);
+    // An offset comes once, and last; and never straight after x, where it could be rounding it.
+    const bool offset = a->contains(kOne) || b->contains(kOne);
+    if (node.IsOneOf({"AddV2", "Sub"})) {
+      if ((a->contains(kOne) && b->contains(kOne)) ||
+          (offset && (a->contains(kX) || b->contains(kX))))
+        return std::nullopt;
+      return Plus(*a, *b, node.Is("Sub") ? -1 : 1);
+    }
+    if (node.Is("Mul") && !(IsScaled(*a) && IsScaled(*b))) return Times(*a, *b);
     if (node.Is("SquaredDifference")) return Times(Plus(*a, *b, -1), Plus(*a, *b, -1));
     if (node.Is("Pow") && *b == Just(kOne, 2)) return Times(*a, *a);
-    if (node.Is("RealDiv") && *b == Just(kDeviation)) return Times(*a, Just(kPerDeviation));
+    if (node.Is("Pow") && *b == Just(kOne, 0.5)) return Root(*a, kDeviation, kRms);
+    if (node.Is("Pow") && *b == Just(kOne, -0.5)) return Root(*a, kPerDeviation, kPerRms);
+    if (node.Is("RealDiv")) return Over(*a, *b);
     return std::nullopt;
   }
 
+  static std::optional<Polynomial> Over(const Polynomial& a, const Polynomial& b) {
+    if (b != Just(kDeviation) && b != Just(kRms)) return std::nullopt;
+    return Times(a, Just(b == Just(kRms) ? kPerRms : kPerDeviation));
+  }
+
   std::optional<Polynomial> Mean(const Node& node, const Polynomial& a) const {
-    const Tensor& axes = node.inputs[1].fact().value;
-    const Shape& shape = *node.inputs[0].fact().shape;
-    if (!axes.valid() || axes.size() != 1 || shape.back() != columns_ ||
-        (IntAt(axes, 0) != -1 && IntAt(axes, 0) != shape.rank() - 1))
+    const Shape& shape = *node.inputs[0].shape();
+    if (ConstantAxis(node.inputs[1], node.inputs[0]) != shape.rank() - 1 ||
+        shape.back() != columns_)
       return std::nullopt;
     const Polynomial centred = Plus(Just(kX), Just(kMean), -1);
     if (a == Just(kX)) return Just(kMean);
     if (a == Times(centred, centred)) return Just(kVariance);
-    if (a == Times(Just(kX), Just(kX)))
-      return Plus(Just(kVariance), Times(Just(kMean), Just(kMean)));
+    if (a == Times(Just(kX), Just(kX))) return MeanSquare();
     return std::nullopt;
   }
 
@@ -216,22 +241,21 @@ class NormMatcher {
     return epsilon_ == static_cast<float>(epsilon);
   }
 
-  std::optional<Polynomial> Root(Polynomial a, const Monomial& result) {
+  std::optional<Polynomial> Root(Polynomial a, const Monomial& of_variance,
+                                 const Monomial& of_mean_square) {
     const Coefficient epsilon = Take(a, kOne);
-    if (a != Just(kVariance) || epsilon.size() != 1 || !UseEpsilon(epsilon[0])) return std::nullopt;
-    return Just(result);
+    if ((a != Just(kVariance) && a != MeanSquare()) || epsilon.size() != 1 ||
+        !UseEpsilon(epsilon[0]))
+      return std::nullopt;
+    return Just(a == Just(kVariance) ? of_variance : of_mean_square);
   }
 
   // Keras 2 makes each row a channel, and normalises that as in training.
   std::optional<Polynomial> BatchNorm(const Node& node) {
-    const auto is_all = [&](int input, float wanted) {
-      const Tensor& constant = node.inputs[input].fact().value;
-      return constant.dtype() == DType::kFloat32 &&
-             std::ranges::count(constant.values<float>(), wanted) == rows_;
-    };
-    if (node.inputs[0] != x_ || !node.attrs["is_training"].AsBool() ||
-        node.attrs["data_format"].AsString() != "NCHW" ||
-        x_.fact().shape != Shape{1, rows_, columns_, 1} || !is_all(1, 1) || !is_all(2, 0) ||
+    const Shape& shape = *x_.shape();
+    if (node.inputs[0] != x_ || !node.attrs["is_training"].AsBool() || !IsChannelsFirst(node) ||
+        shape.rank() != 4 || shape != Shape{1, shape[1], columns_, 1} ||
+        UniformValue(node.inputs[1]) != 1 || UniformValue(node.inputs[2]) != 0 ||
         !UseEpsilon(node.attrs["epsilon"].AsFloat()))
       return std::nullopt;
     return Plus(Just(kScaledX), Just(kScaledMean), -1);
@@ -239,8 +263,8 @@ class NormMatcher {
 
   const Value x_;
   const int64_t columns_;
-  const int64_t rows_;
-  const Uses& uses_;
+  const int64_t count_;
+  Rewriter& graph_;
   // By node id.
   std::map<int, Polynomial> known_;
   std::optional<float> epsilon_;
@@ -248,21 +272,23 @@ class NormMatcher {
 
 }  // namespace
 
-void FuseLayerNorms(Graph& graph) {
-  const Uses uses(graph);
-  const size_t count = graph.nodes().size();
+void FuseNorms(Rewriter& graph) {
   std::set<std::pair<int, int>> tried;
-  for (size_t id = 0; id < count; ++id) {
-    const Node& node = *graph.nodes()[id];
-    const bool is_batch_norm = node.op->name.starts_with("FusedBatchNorm");
-    if (!node.Is("Mean") && !is_batch_norm) continue;
-    const Value x = node.inputs[0];
-    if (!IsFixedFloat(x.fact()) || x.fact().shape->rank() < (is_batch_norm ? 4 : 1)) continue;
-    const int64_t columns = is_batch_norm ? (*x.fact().shape)[2] : x.fact().shape->back();
+  graph.ForEach([&](Node& node) {
+    const bool is_batch_norm = IsBatchNorm(node) && node.attrs["is_training"].AsBool();
+    if (!node.Is("Mean") && !is_batch_norm) return;
+    Value x = node.inputs[0];
+    // RMS norm takes only the mean of the squares.
+    if (const Node& power = *x.node;
+        power.IsOneOf({"Square", "Pow"}) || (power.Is("Mul") && power.inputs[0] == power.inputs[1]))
+      x = graph.only_consumer(&power) != nullptr ? power.inputs[0] : x;
+    if (!IsFloat(x) || x.shape()->rank() < (is_batch_norm ? 4 : 1) ||
+        CountElements(*x.shape()) == kUnknownDim)
+      return;
+    const int64_t columns = is_batch_norm ? (*x.shape())[2] : x.shape()->back();
     if (columns > 1 && tried.emplace(x.node->id, x.index).second)
-      NormMatcher(x, columns, uses).Rewrite(graph);
-  }
-  if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
+      NormMatcher(x, columns, graph).Rewrite();
+  });
 }
 
 }  // namespace rillet

@@ -1,26 +1,19 @@
-#include "compiler/fuse/prelu.h"
-
 #include <algorithm>
 #include <cmath>
 #include <optional>
 
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
-#include "compiler/walk.h"
+#include "compiler/match.h"
+#include "compiler/passes.h"
 
 namespace rillet {
 namespace {
 
-bool IsZero(Value value) {
-  const Tensor& constant = value.fact().value;
-  return constant.dtype() == DType::kFloat32 && constant.size() == 1 &&
-         constant.scalar<float>() == 0;
-}
+bool IsZero(Value value) { return ScalarConstant(value) == 0; }
 
 // One try at reading a node as a rectifier of `x`.
 class Match {
  public:
-  explicit Match(const Uses& uses) : uses_(uses) {}
+  explicit Match(const Rewriter& graph) : graph_(graph) {}
 
   // `swapped` picks the order of the node's operands.
   bool Read(const Node& last, bool swapped) {
@@ -60,7 +53,7 @@ class Match {
 
  private:
   const Node* Take(Value value, std::string_view op) {
-    if (!value.node->Is(op) || uses_.only_consumer(value.node) == nullptr) return nullptr;
+    if (!value.node->Is(op) || graph_.only_consumer(value.node) == nullptr) return nullptr;
     return nodes.emplace_back(value.node);
   }
 
@@ -77,52 +70,43 @@ class Match {
   Value Unscaled(Value value) {
     const Node* times = Take(value, "Mul");
     if (times == nullptr) return {};
-    const int constant = times->inputs[0].fact().value.valid() ? 0 : 1;
-    factor = times->inputs[constant].fact().value;
+    const int constant = times->inputs[0].fact().is_constant() ? 0 : 1;
+    factor = times->inputs[constant].fact().Read();
     const bool finite = factor.valid() && std::ranges::all_of(factor.values<float>(), [](float f) {
                           return std::isfinite(f);
                         });
     return finite ? times->inputs[1 - constant] : Value();
   }
 
-  const Uses& uses_;
+  const Rewriter& graph_;
 };
 
-void Rewrite(Graph& graph, Node& last, Match& match) {
+void Rewrite(Rewriter& graph, Node& last, Match& match) {
   Tensor slopes = match.factor;
   if (match.negated) {
     slopes = slopes.Clone();
     for (float& slope : std::span(slopes.data<float>(), slopes.size())) slope = -slope;
   }
-  const Shape shape = *last.outputs[0].shape;
-  match.nodes.push_back(&last);
-  Substitute(
-      graph, match.nodes,
+  match.nodes.insert(match.nodes.begin(), &last);
+  graph.Replace(
+      last.output(),
       slopes.size() == 1
-          ? AddLike(graph, last, "LeakyRelu", {match.x}, {{"alpha", slopes.scalar<float>()}}, shape)
-          : AddLike(graph, last, "_RilletPRelu", {match.x, graph.AddConstant(last.name, slopes)},
-                    {}, shape));
+          ? graph.Add(match.nodes, "LeakyRelu", {match.x}, {{"alpha", slopes.scalar<float>()}})
+          : graph.Add(match.nodes, "_RilletPRelu", {match.x, graph.AddConstant(last, slopes)}));
 }
 
 }  // namespace
 
-void FuseSlopes(Graph& graph) {
-  constexpr std::string_view kEnds[] = {"Select", "SelectV2", "Maximum", "Add", "AddV2", "Sub"};
-  const Uses uses(graph);
-  const size_t count = graph.nodes().size();
-  for (size_t id = 0; id < count; ++id) {
-    Node& last = *graph.nodes()[id];
-    if (std::ranges::none_of(kEnds, [&](std::string_view op) { return last.Is(op); }) ||
-        last.outputs[0].dtype != DType::kFloat32 || !last.outputs[0].shape)
-      continue;
+void FusePRelus(Rewriter& graph) {
+  graph.ForEach([&](Node& last) {
+    if (!last.IsOneOf({"Select", "SelectV2", "Maximum", "AddV2", "Sub"}) || !IsFloat(last.output()))
+      return;
     for (const bool swapped : {false, true}) {
-      Match match(uses);
-      if (!match.Read(last, swapped) || match.x.fact().shape != last.outputs[0].shape) continue;
-      Rewrite(graph, last, match);
-      break;
+      Match match(graph);
+      if (match.Read(last, swapped) && match.x.shape() == last.outputs[0].shape)
+        return Rewrite(graph, last, match);
     }
-  }
-  if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
+  });
 }
 
 }  // namespace rillet

@@ -5,6 +5,7 @@
 #include "compiler/import/aliasing.h"
 #include "compiler/import/frames.h"
 #include "compiler/import/link.h"
+#include "compiler/import/stabilize.h"
 #include "compiler/import/typing.h"
 
 namespace rillet {
@@ -12,6 +13,7 @@ namespace rillet {
 Graph Lower(const SourceGraph& source, const Request& request, std::span<const DType> feed_dtypes,
             bool promote_loops) {
   const auto finish = [&](Graph linked) {
+    StabilizeFormulas(linked);
     ResolveTypes(linked);
     return NestFrames(std::move(linked), promote_loops);
   };

@@ -1,15 +1,14 @@
-#include "compiler/schedule/batch_loops.h"
-
 #include <algorithm>
 #include <optional>
 
-#include "cpu/elementwise/vector_math.h"
-#include "graph/control_flow.h"
-#include "graph/op.h"
-
+#include "compiler/match.h"
+#include "compiler/passes.h"
 #include "compiler/regions.h"
-#include "compiler/rewrite.h"
+#include "compiler/schedule/loop_editor.h"
 #include "compiler/walk.h"
+#include "graph/control_flow.h"
+#include "graph/device.h"
+#include "graph/op.h"
 #include "tensor/elements.h"
 
 namespace rillet {
@@ -23,17 +22,8 @@ constexpr int64_t kMinThreadRows = 2;
 constexpr int kNoAxis = -1;
 
 bool IsElementwise(const Node& node) {
-  const std::string_view op = node.op->name;
-  return cpu::UnaryOpNamed(op) || cpu::BinaryOpNamed(op) || op == "Identity" || op == "Cast" ||
-         op == "SelectV2" || op == "LeakyRelu" || op == "ClipByValue" || op == "LogicalNot" ||
-         op == "AddN" || op == "ZerosLike" ||
-         (op == "BiasAdd" && node.attrs["data_format"].AsString() == "NHWC");
-}
-
-std::optional<int> ConstantAxis(Value axis, Value of) {
-  const Tensor& value = axis.fact().value;
-  if (!value.valid() || value.size() != 1 || !of.fact().shape) return std::nullopt;
-  return static_cast<int>(IntAt(value, 0) + (IntAt(value, 0) < 0 ? of.fact().shape->rank() : 0));
+  return node.op->Has(kElementwise) || node.IsOneOf({"Identity", "ZerosLike"}) ||
+         (node.Is("BiasAdd") && !IsChannelsFirst(node));
 }
 
 // Along which axis each node of a region has the batch. Arguments are judged by their shapes; that
@@ -73,7 +63,7 @@ class BatchAxes {
       if (axes_[node->id] == kNoAxis) continue;
       for (Fact& output : added.outputs) {
         (*output.shape)[axes_[node->id]] = rows;
-        output.value = {};
+        output = output.Varying();
       }
     }
     for (const Node* arg : region.args) copy->args.push_back(copy->nodes()[arg->id].get());
@@ -146,8 +136,7 @@ std::shared_ptr<Graph> Part(const Node& loop, const BatchAxes& in_condition,
                   in_body.Resized(*loop.regions[1], rows)};
   for (size_t i = 0; i < copy.inputs.size(); ++i) {
     Value& input = copy.inputs[i];
-    input = part->AddArg(loop.name,
-                         {input.dtype(), input.fact().shape, {}, input.fact().element_shape});
+    input = part->AddArg(loop.name, input.fact().Varying());
     const int axis = in_body.of(loop.regions[1]->args[i]->output());
     if (axis == kNoAxis) continue;
     const Shape& shape = *copy.regions[1]->args[i]->outputs[0].shape;
@@ -168,10 +157,10 @@ void Split(Graph& graph, Node& loop, int threads) {
   int64_t batch = 0, weights = 0;
   for (const auto& node : body.nodes()) {
     if (!node->Is("MatMul") || !IsFixedFloat(node->outputs[0]) ||
-        !node->inputs[1].fact().value.valid())
+        !node->inputs[1].fact().is_constant())
       continue;
     batch = (*node->outputs[0].shape)[0];
-    weights += node->inputs[1].fact().value.size();
+    weights += node->inputs[1].shape()->elements();
   }
   if (weights > kMaxWeights) return;
   const int64_t parts =
@@ -221,7 +210,8 @@ void Split(Graph& graph, Node& loop, int threads) {
 
 }  // namespace
 
-void SplitLoopsByBatch(Graph& graph, int threads) {
+void SplitLoopsByBatch(Graph& graph, const PassContext& context) {
+  const int threads = context.model.device.pool().threads();
   const size_t count = graph.nodes().size();
   for (size_t id = 0; id < count; ++id) {
     if (graph.nodes()[id]->Is(kLoopOp)) Split(graph, *graph.nodes()[id], threads);

@@ -1,12 +1,12 @@
-#include "compiler/schedule/branches.h"
-
 #include <algorithm>
 
+#include "compiler/passes.h"
 #include "compiler/regions.h"
 #include "compiler/schedule/cost.h"
 #include "compiler/simplify/control_tokens.h"
 #include "compiler/walk.h"
 #include "graph/control_flow.h"
+#include "graph/device.h"
 #include "graph/op.h"
 
 namespace rillet {
@@ -197,7 +197,8 @@ class Splitter {
 
 }  // namespace
 
-void SplitBranches(Graph& graph, int threads) {
+void SplitBranches(Graph& graph, const PassContext& context) {
+  const int threads = context.model.device.pool().threads();
   const bool has_dead_values = std::ranges::any_of(
       graph.nodes(), [](const auto& node) { return node->op->Has(kMakesDead); });
   if (threads > 1 && !has_dead_values && Splitter(graph, threads).Run())

@@ -22,11 +22,8 @@ double Elements(const Fact& fact) {
 }
 
 double MultiplyAdds(const Node& node) {
-  const std::string_view op = node.op->name;
-  const bool convolves = op.find("Conv") != std::string_view::npos;
-  if (node.inputs.size() < 2 || node.outputs.empty() ||
-      !(convolves || op.find("MatMul") != std::string_view::npos || op == "Einsum"))
-    return 0;
+  if (!node.op->Has(kMultiplies | kConvolves) || node.inputs.size() < 2) return 0;
+  const bool convolves = node.op->Has(kConvolves);
   const double output = Elements(node.outputs[0]);
   const double weights = Elements(node.inputs[1].fact());
   // Exact for one matrix product, where the three sizes are MK, KN and MN.

@@ -1,8 +1,6 @@
-#include "compiler/schedule/hoist.h"
-
-#include "compiler/loop_editor.h"
-
-#include "compiler/rewrite.h"
+#include "compiler/match.h"
+#include "compiler/passes.h"
+#include "compiler/schedule/loop_editor.h"
 #include "tensor/elements.h"
 
 namespace rillet {
@@ -17,8 +15,8 @@ constexpr int64_t kMaxHoistedElements = 4 << 20;
 int64_t Hoist(Graph& graph, LoopEditor& editor, Node& product, int64_t room) {
   if (!product.Is("MatMul")) return 0;
   const Node& step = *product.inputs[0].node;
-  const Tensor& weights = product.inputs[1].fact().value;
-  if (!step.Is("GatherV2") || !weights.valid() || product.attrs["transpose_a"].AsBool() ||
+  const Fact& weights = product.inputs[1].fact();
+  if (!step.Is("GatherV2") || !weights.is_constant() || product.attrs["transpose_a"].AsBool() ||
       !IsFixedFloat(product.outputs[0]) || step.inputs[1].fact().shape != Shape() ||
       !step.inputs[2].fact().value.valid() || IntAt(step.inputs[2].fact().value, 0) != 0)
     return 0;
@@ -39,7 +37,7 @@ int64_t Hoist(Graph& graph, LoopEditor& editor, Node& product, int64_t room) {
 
 }  // namespace
 
-void HoistProducts(Graph& graph) {
+void HoistProducts(Graph& graph, const PassContext&) {
   EditLoops(graph, [&](LoopEditor& editor) {
     int64_t room = kMaxHoistedElements;
     for (size_t id = 0, count = editor.body().nodes().size(); id < count; ++id)

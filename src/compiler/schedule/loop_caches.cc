@@ -1,12 +1,10 @@
-#include "compiler/schedule/loop_caches.h"
-
 #include <algorithm>
 #include <optional>
 
 #include "base/shape_rules.h"
-#include "compiler/loop_editor.h"
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
+#include "compiler/passes.h"
+#include "compiler/schedule/loop_editor.h"
+#include "compiler/schedule/uses.h"
 #include "graph/control_flow.h"
 #include "ops/array/strided_slice.h"
 #include "tensor/elements.h"
@@ -290,9 +288,7 @@ bool AppendInPlace(Graph& graph, LoopEditor& editor, int index) {
   const Value cache =
       Restart(editor, index,
               AddLike(graph, loop, "ConcatV2", {loop.inputs[index], room, axis}, {}, longer));
-  Node* const merged[] = {&join};
-  Substitute(body, merged,
-             AddUpdate(body, join, cache, added, AddInts(body, join, move->end.start)));
+  Overwrite(join, AddUpdate(body, join, cache, added, AddInts(body, join, move->end.start)));
 
   // The start is still clamped to the shorter cache.
   Shape limit = Shape::Filled(longer.rank(), 0);
@@ -315,7 +311,7 @@ bool IsLoopWithUpdate(const std::unique_ptr<Node>& node) {
 
 }  // namespace
 
-void UpdateCachesInPlace(Graph& graph) {
+void UpdateCachesInPlace(Graph& graph, const PassContext&) {
   // Each round takes one axis off a stack, so they end.
   for (bool again = std::ranges::any_of(graph.nodes(), IsLoopWithUpdate); again;) {
     again = false;

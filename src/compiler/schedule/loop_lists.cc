@@ -1,10 +1,8 @@
-#include "compiler/schedule/loop_lists.h"
-
 #include <algorithm>
 
-#include "compiler/loop_editor.h"
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
+#include "compiler/passes.h"
+#include "compiler/schedule/loop_editor.h"
+#include "compiler/schedule/uses.h"
 #include "graph/op.h"
 #include "tensor/elements.h"
 #include "tensor/list.h"
@@ -102,7 +100,7 @@ bool StackInPlace(Graph& graph, LoopEditor& editor, int index, Node& stack) {
 
 }  // namespace
 
-void ReadListsInPlace(Graph& graph) {
+void ReadListsInPlace(Graph& graph, const PassContext&) {
   EditLoops(graph, [](LoopEditor& editor) {
     bool changed = false;
     for (size_t id = 0, count = editor.body().nodes().size(); id < count; ++id)
@@ -111,7 +109,7 @@ void ReadListsInPlace(Graph& graph) {
   });
 }
 
-void StackListsInPlace(Graph& graph) {
+void StackListsInPlace(Graph& graph, const PassContext&) {
   const Uses uses(graph);
   EditLoops(graph, [&](LoopEditor& editor) {
     bool changed = false;

@@ -26,19 +26,14 @@ const OpRegistration kOps = {
 // For each of some values, whether it is on the device.
 using Sides = std::vector<bool>;
 
-bool IsOneOf(const Node& node, std::initializer_list<std::string_view> ops) {
-  return std::ranges::find(ops, node.op->name) != ops.end();
-}
-
 // The CPU's kernels for these never look at elements, so they serve for either side.
 bool PassesOnInput(const Node& node) {
-  return IsOneOf(node, {"Identity", "Snapshot", "DeepCopy", "StopGradient", "PreventGradient",
-                        "GuaranteeConst", "PlaceholderWithDefault", "EnsureShape", "Reshape",
-                        "ExpandDims", "Squeeze", "Switch", "_SwitchN"});
+  return node.IsOneOf({"Identity", "Snapshot", "DeepCopy", "StopGradient", "PreventGradient",
+                       "GuaranteeConst", "PlaceholderWithDefault", "EnsureShape", "Reshape",
+                       "ExpandDims", "Squeeze", "Switch", "_SwitchN"});
 }
 bool ReadsOnlyShapes(const Node& node) {
-  return IsOneOf(node,
-                 {"Shape", "ShapeN", "Size", "Rank", "TensorListLength", "TensorListElementShape"});
+  return node.op->Has(kReadsShapes) || node.IsOneOf({"TensorListLength", "TensorListElementShape"});
 }
 
 // `type` is in lower case. Pins are spelled "/device:GPU:1", "/job:a/gpu:0" and "GPU:0".
@@ -74,7 +69,7 @@ struct Policy {
   // scalars are mostly sizes and counters, which the host needs; and a part is best picked first.
   static bool Attracts(const Node& node) {
     if (IsPinnedTo(node, "gpu") || HandlesLists(node)) return true;
-    if (IsOneOf(node, {"Slice", "StridedSlice", "Gather", "GatherV2"}) &&
+    if (node.IsOneOf({"Slice", "StridedSlice", "Gather", "GatherV2"}) &&
         !IsConstant(node.inputs[0].fact()))
       return false;
     return std::ranges::any_of(node.outputs, IsFloatArray) ||
@@ -263,7 +258,7 @@ class Placer {
     for (size_t i = 0; i < outputs.size(); ++i) {
       marks.emplace_back(static_cast<bool>(outputs[i]));
       // Whoever reads a fact's value takes it to be the very tensor.
-      if (outputs[i]) node.outputs[i].value = {};
+      if (outputs[i]) node.outputs[i] = node.outputs[i].Varying();
     }
     node.attrs.Set(kDeviceOutputsMark, std::move(marks));
   }

@@ -1,12 +1,7 @@
-#include "compiler/schedule/strides.h"
-
 #include <algorithm>
 
-#include "compiler/fuse/fused_convolution.h"
-#include "compiler/fuse/product.h"
-#include "compiler/rewrite.h"
-#include "compiler/uses.h"
-#include "compiler/walk.h"
+#include "compiler/passes.h"
+#include "compiler/schedule/fused_convolution.h"
 
 namespace rillet {
 namespace {
@@ -14,60 +9,63 @@ namespace {
 const std::vector<int64_t> kOnes = {1, 1, 1, 1};
 
 // Whether all that `reader` does with the output of `source` is to pick pixels by these strides.
-bool PicksPixels(const Node& reader, const Node& source, const Attr& strides, const Uses& uses) {
+bool PicksPixels(const Node& reader, const Node& source, const Attr& strides,
+                 const Rewriter& graph) {
   return FusedConvolution(&reader) && reader.inputs[0].node == &source &&
-         std::ranges::count(uses.consumers(&source), &reader) == 1 &&
+         std::ranges::count(graph.consumers(&source), &reader) == 1 &&
          reader.inputs[1].fact().shape->Product(0, 2) == 1 &&
          reader.attrs["padding"].AsString() != "EXPLICIT" && reader.attrs["strides"] == strides;
 }
 
-// SAME padding depends on the strides, so it is written out before they change.
-void FixPadding(Node& conv) {
+// The convolution, for only the pixels that these strides pick.
+Value Strided(Rewriter& graph, Node& conv, const Attr& strides) {
+  Attrs attrs = conv.attrs;
+  attrs.Set("strides", strides);
+  // SAME padding depends on the strides, so it is written out.
   const cpu::Window window = FusedConvolution(&conv)->window;
-  if (conv.attrs["padding"].AsString() != "SAME" || window.taps() == 1) return;
-  const cpu::WindowAxis &ys = window.axes[1], &xs = window.axes[2];
-  conv.attrs.Set("padding", "EXPLICIT");
-  conv.attrs.Set("explicit_paddings",
-                 Attr::ListOf<int64_t>({0, 0, ys.before, ys.after(), xs.before, xs.after(), 0, 0}));
-}
-
-void TakeStrides(Graph& graph, Node& conv, const Attr& strides) {
-  FixPadding(conv);
-  const Shape steps(strides.AsInts());
-  const Shape whole = *conv.outputs[0].shape;
-  Shape& picked = *conv.outputs[0].shape;
-  for (const int axis : {1, 2}) picked[axis] = CeilDiv(whole[axis], steps[axis]);
-  conv.attrs.Set("strides", strides);
-  if (conv.inputs.size() <= kResidualInput) return;
-  Value& residual = conv.inputs[kResidualInput];
-  residual = AddLike(graph, conv, "StridedSlice",
-                     {residual, AddInts(graph, conv, {0, 0, 0, 0}), AddInts(graph, conv, whole),
-                      AddInts(graph, conv, steps)},
-                     {}, picked);
+  if (attrs["padding"].AsString() == "SAME" && window.taps() > 1) {
+    const cpu::WindowAxis &ys = window.axes[1], &xs = window.axes[2];
+    attrs.Set("padding", "EXPLICIT");
+    attrs.Set("explicit_paddings",
+              Attr::ListOf<int64_t>({0, 0, ys.before, ys.after(), xs.before, xs.after(), 0, 0}));
+  }
+  std::vector<Value> inputs = conv.inputs;
+  if (inputs.size() > kResidualInput) {
+    const Shape& whole = *conv.outputs[0].shape;
+    inputs[kResidualInput] = graph.Add(
+        conv, "StridedSlice",
+        {graph.Reshaped(inputs[kResidualInput], whole), graph.AddInts(conv, Shape{0, 0, 0, 0}),
+         graph.AddInts(conv, whole), graph.AddInts(conv, strides.AsInts())});
+  }
+  return graph.Add(conv, kFusedConvOp, std::move(inputs), std::move(attrs));
 }
 
 }  // namespace
 
-void SinkStrides(Graph& graph) {
-  const Uses uses(graph);
-  const size_t count = graph.nodes().size();
+void SinkStrides(Rewriter& graph) {
   const Attr unit = Attr::ListOf(kOnes);
-  for (size_t id = count; id-- > 0;) {
-    Node& conv = *graph.nodes()[id];
-    if (!FusedConvolution(&conv) || !uses.mergeable(&conv) || uses.consumers(&conv).empty() ||
-        conv.attrs["strides"] != unit || conv.attrs["dilations"] != unit)
-      continue;
-    const auto readers = uses.consumers(&conv);
-    if (!FusedConvolution(readers[0])) continue;
+  graph.ForEachBackward([&](Node& conv) {
+    if (!conv.Is(kFusedConvOp) || graph.consumers(&conv).empty()) return;
+    const std::vector<Node*> readers(graph.consumers(&conv).begin(), graph.consumers(&conv).end());
+    if (!readers[0]->Is(kFusedConvOp)) return;
     const Attr strides = readers[0]->attrs["strides"];
-    if (strides == unit || !std::ranges::all_of(readers, [&](const Node* reader) {
-          return PicksPixels(*reader, conv, strides, uses);
-        }))
-      continue;
-    for (Node* reader : readers) reader->attrs.Set("strides", unit);
-    TakeStrides(graph, conv, strides);
-  }
-  if (graph.nodes().size() > count) graph = Extractor::Reordered(graph);
+    const auto picks = [&](const Node* reader) {
+      return PicksPixels(*reader, conv, strides, graph);
+    };
+    if (strides == unit || !FusedConvolution(&conv) || !graph.mergeable(&conv) ||
+        conv.attrs["strides"] != unit || conv.attrs["dilations"] != unit ||
+        !std::ranges::all_of(readers, picks))
+      return;
+    const Value picked = Strided(graph, conv, strides);
+    for (Node* reader : readers) {
+      std::vector<Value> inputs = reader->inputs;
+      inputs[0] = picked;
+      Attrs attrs = reader->attrs;
+      attrs.Set("strides", unit);
+      graph.Replace(reader->output(),
+                    graph.Add(*reader, kFusedConvOp, std::move(inputs), std::move(attrs)));
+    }
+  });
 }
 
 }  // namespace rillet

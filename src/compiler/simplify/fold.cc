@@ -2,36 +2,28 @@
 
 #include <algorithm>
 
-#include "absl/cleanup/cleanup.h"
 #include "base/hash_table.h"
-#include "compiler/fuse/product.h"
-#include "compiler/simplify/moving_slices.h"
-#include "compiler/simplify/sealing.h"
+#include "compiler/infer.h"
+#include "compiler/schedule/cost.h"
 #include "graph/device.h"
 #include "graph/op.h"
 #include "graph/prepared.h"
 #include "graph/run_control.h"
 #include "rillet/status.h"
 #include "tensor/list.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Larger fills and tiles are quicker to redo in cache than to read from memory.
 constexpr int64_t kMaxGrowthOfOneNode = int64_t{4} << 20;
 // Room to widen 8-bit weights, and then to scale, shift and transpose them.
 constexpr int64_t kResultBytesPerSourceByte = 16;
-constexpr auto kTimePerNode = 5us;
-constexpr auto kTimePerSourceByte = 100ns;
-// Small nodes go on for this much longer, so that shapes are still found after a slow node.
-constexpr auto kGrace = 2s;
+constexpr double kCyclesPerSourceByte = 300;
 // Small results are in proportion to the graph, and shapes are made of them.
 constexpr double kSmallBytes = 256;
 
-bool IsConstant(const Fact& fact) { return fact.value.valid(); }
+bool IsConstant(const Fact& fact) { return fact.is_constant(); }
 
 double Bytes(const Fact& fact) {
   if (!IsKnown(fact.shape)) return 0;
@@ -48,6 +40,8 @@ double Bytes(const Fact& fact) {
   }
   return bytes;
 }
+
+double Bytes(const Tensor& value) { return Bytes(Fact{value.dtype(), value.shape(), value}); }
 
 double OutputBytes(const Node& node) {
   double bytes = 0;
@@ -89,9 +83,12 @@ class CappedAllocator final : public Allocator {
 // Outputs whose size depends on data may take `cap` bytes each.
 std::vector<Tensor> Evaluate(const Node& node, double cap, const ModelContext& model,
                              RunControl& control) {
+  std::vector<Tensor> tensors;
   std::vector<const Tensor*> inputs;
+  tensors.reserve(node.inputs.size());
   inputs.reserve(node.inputs.size());
-  for (const Value& input : node.inputs) inputs.push_back(&input.fact().value);
+  for (const Value& input : node.inputs)
+    inputs.push_back(&tensors.emplace_back(input.fact().Read()));
   if (std::ranges::all_of(node.outputs, [](const Fact& output) { return IsKnown(output.shape); }))
     return SoloStep::Run(node, inputs, model, control);
   CappedAllocator capped(model.device.allocator({.on_host = true}), cap);
@@ -102,10 +99,6 @@ std::vector<Tensor> Evaluate(const Node& node, double cap, const ModelContext& m
 
 bool Fold(Node& node, bool makes_views, const ModelContext& model, FoldBudget& budget,
           const RunControl& caller) {
-  const auto start = RunControl::Clock::now();
-  const absl::Cleanup charge = [&] { budget.time -= RunControl::Clock::now() - start; };
-  budget.time += kTimePerNode;
-  if (budget.time < -kGrace) return false;
   double given = 0;
   for (const Value& input : node.inputs) given += Bytes(input.fact());
   // Widening weights is always worth it: it is in proportion to the model's files.
@@ -118,31 +111,26 @@ bool Fold(Node& node, bool makes_views, const ModelContext& model, FoldBudget& b
   if (!makes_views && OutputBytes(node) + LikelyTextBytes(node) > room) return false;
 
   const bool small = makes_views || std::max(given, OutputBytes(node)) <= kSmallBytes;
+  // Small nodes are always folded, so that shapes are still found after slow ones.
+  const double cycles = small ? 0 : EstimateCost(node).total() + given;
+  if (cycles > budget.cycles) return false;
+  budget.cycles -= cycles;
   RunControl control;
   control.cancelled = caller.cancelled;
-  control.deadline = std::min(caller.deadline, start + budget.time + (small ? kGrace : 0s));
-  control.CheckInterrupt();
+  control.deadline = caller.deadline;
   const std::vector<Tensor> values = Evaluate(node, room, model, control);
 
   double size = 0;
-  for (const Tensor& value : values) size += makes_views ? 0 : Bytes(Fact::Of(value));
+  for (const Tensor& value : values) size += makes_views ? 0 : Bytes(value);
   if (size > room) return false;
   budget.growth_bytes -= static_cast<int64_t>(std::max(size - given, 0.0));
   budget.result_bytes -= static_cast<int64_t>(size);
   for (size_t i = 0; i < values.size(); ++i) {
-    node.outputs[i].shape = values[i].shape();
-    node.outputs[i].value = values[i];
+    const PartialShape element_shape = node.outputs[i].element_shape;
+    node.outputs[i] = Fact::Of(values[i]);
+    node.outputs[i].element_shape = element_shape;
   }
   return true;
-}
-
-// Prepare, and a kernel that folds the node, may read any constant but the weights of a product.
-void UnsealInputs(const Node& node) {
-  const bool folds = std::ranges::all_of(node.inputs, IsConstant, &Value::fact);
-  for (size_t i = 0; i < node.inputs.size(); ++i) {
-    Tensor& value = node.inputs[i].node->outputs[node.inputs[i].index].value;
-    if (value.valid() && (folds || !IsWeightsInput(node, i))) value = Unseal(value);
-  }
 }
 
 double LiteralBytes(const Graph& graph, HashSet<const void*>& counted) {
@@ -150,8 +138,10 @@ double LiteralBytes(const Graph& graph, HashSet<const void*>& counted) {
   for (const auto& node : graph.nodes()) {
     for (const auto& region : node->regions) bytes += LiteralBytes(*region, counted);
     if (!node->Is("Const")) continue;
-    const Tensor& values = node->attrs["value"].AsLiteral().values;
-    if (counted.insert(values.data()).second) bytes += Bytes(Fact::Of(values));
+    const Constant& values = node->attrs["value"].AsLiteral().values;
+    if (counted.insert(values.weight() ? values.weight().identity() : values.tensor().data())
+            .second)
+      bytes += Bytes(Fact::Of(values));
   }
   return bytes;
 }
@@ -160,7 +150,7 @@ double LiteralBytes(const Graph& graph, HashSet<const void*>& counted) {
 
 void FoldBudget::AddWeights(int64_t bytes) {
   result_bytes += kResultBytesPerSourceByte * bytes;
-  time += kTimePerSourceByte * bytes;
+  cycles += kCyclesPerSourceByte * static_cast<double>(bytes);
 }
 
 void FoldBudget::AddConstants(const Graph& graph) {
@@ -171,29 +161,21 @@ void FoldBudget::AddConstants(const Graph& graph) {
 bool InferAndFold(Node& node, const ModelContext& model, FoldBudget& budget,
                   const RunControl& caller) {
   caller.CheckInterrupt();
-  UnsealInputs(node);
-  for (Fact& output : node.outputs) output = {output.dtype};
+  const std::optional<Prepared> prepared = InferFacts(node, model);
+  if (!prepared || node.op->Has(kStateful | kMakesDead | kSeesDead) || !node.regions.empty())
+    return false;
+  if (!node.outputs.empty() && std::ranges::all_of(node.outputs, IsConstant)) return true;
+  if (!std::ranges::all_of(node.inputs, IsConstant, &Value::fact)) return false;
+  // A handle inside a constant list would hide that its variable may be written.
+  if (std::ranges::count(node.inputs, DType::kResource, &Value::dtype) > 0) return false;
+  if (node.op->Has(kReshapes) && node.inputs[0].fact().weight) {
+    node.outputs[0].weight = node.inputs[0].fact().weight.Reshaped(*node.outputs[0].shape);
+    return true;
+  }
+  const bool makes_views = std::ranges::all_of(prepared->outputs, [](const OutputPlan& output) {
+    return output.source == OutputPlan::Source::kView;
+  });
   try {
-    std::optional<Prepared> prepared = PrepareOnFacts(node, model, /*shapes_only=*/true);
-    if (!prepared) {
-      InferFromWeights(node);
-      InferMovingSlice(node);
-      return false;
-    }
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      Fact& fact = prepared->outputs[i].fact;
-      // Counting throws if the shape is too large.
-      if (fact.shape) std::ignore = fact.shape->elements();
-      node.outputs[i] = std::move(fact);
-    }
-    if (node.op->Has(kStateful | kMakesDead | kSeesDead) || !node.regions.empty()) return false;
-    if (!node.outputs.empty() && std::ranges::all_of(node.outputs, IsConstant)) return true;
-    if (!std::ranges::all_of(node.inputs, IsConstant, &Value::fact)) return false;
-    // A handle inside a constant list would hide that its variable may be written.
-    if (std::ranges::count(node.inputs, DType::kResource, &Value::dtype) > 0) return false;
-    const bool makes_views = std::ranges::all_of(prepared->outputs, [](const OutputPlan& output) {
-      return output.source == OutputPlan::Source::kView;
-    });
     return Fold(node, makes_views, model, budget, caller);
   } catch (const Error&) {
     caller.CheckInterrupt();

@@ -1,8 +1,6 @@
 // What can be known of one node before it runs.
 #pragma once
 
-#include <chrono>
-
 #include "graph/graph.h"
 #include "graph/kernel.h"
 
@@ -19,7 +17,8 @@ struct FoldBudget {
   int64_t growth_bytes = int64_t{64} << 20;
   // For all results together.
   int64_t result_bytes = int64_t{64} << 20;
-  std::chrono::steady_clock::duration time = std::chrono::seconds(2);
+  // As EstimateCost() counts them. No clock has a say, so that results do not depend on load.
+  double cycles = 6e9;
 };
 
 // Sets the facts of the node's outputs from those of its inputs, with values where they follow.

@@ -5,19 +5,16 @@
 #include <vector>
 
 #include "compiler/simplify/control_tokens.h"
-#include "compiler/simplify/fold.h"
-#include "compiler/simplify/variables.h"
+#include "compiler/simplify/shape_values.h"
+#include "compiler/simplify/simplify.h"
+#include "compiler/size_origins.h"
 
 namespace rillet {
 
 // Builds one simplified graph in a single forward walk.
 class Simplifier {
  public:
-  struct Context {
-    const FoldedVariables& variables;
-    const ModelContext& model;
-    const RunControl& control;
-    FoldBudget budget;
+  struct Context : SimplifyContext {
     // How many loops enclose the graph.
     int loop_depth = 0;
   };
@@ -26,7 +23,7 @@ class Simplifier {
   enum class Results { kMayBeDead, kAlwaysLive };
 
   static Graph Run(const Graph& graph, std::span<const Fact> args, Results results,
-                   Context& context);
+                   Context& context, std::optional<std::string>* contradiction = nullptr);
 
  private:
   // What stands for an old node.
@@ -44,14 +41,17 @@ class Simplifier {
     std::vector<Node*> controls;
   };
 
-  explicit Simplifier(Context& context) : context_(context) {}
+  Simplifier(Context& context, std::optional<std::string>* contradiction)
+      : context_(context), contradiction_(contradiction), shape_values_(context.model) {}
 
   // Adds the nodes of `graph`, all behind `gate`. The outcome has its results and its targets.
   Outcome Inline(const Graph& graph, std::span<const Gated> args, Node* gate);
   Node* ControlOf(Outcome& outcome, const std::string& name);
   Outcome Visit(Use use);
+  void CheckFacts(const Node& old, const Outcome& outcome);
 
   Outcome Dead(const Node& node);
+  Value AddConstant(const std::string& name, Fact fact);
   Outcome Constants(const Use& use, std::span<const Fact> facts);
   Outcome VisitPlain(const Use& use);
   std::optional<Outcome> VisitFoldedRead(const Use& use);
@@ -62,15 +62,27 @@ class Simplifier {
   Outcome VisitFrame(Use use);
 
   // A copy of the node, with its inputs' gates among its controls; not yet in the graph.
-  static Node Rewired(const Use& use);
+  Node Rewired(const Use& use);
   // Adds the node, infers its facts, and folds it if it can.
   Outcome Emit(Node node);
+  Outcome EmitNew(Node node);
+  // What stands for a node whose outputs hold these elements, if something simpler can.
+  std::optional<Outcome> EmitSizes(Node& node, std::span<const Shape> elements);
+  Node* GateOf(const Node& node);
   // One gate for everything that the node waits for.
   Node* GateOf(const Use& use);
   void MaterializeInputs(Use& use);
 
   Context& context_;
+  std::optional<std::string>* const contradiction_;
   GatedGraph out_;
+  ShapeValues shape_values_;
+  SizeOrigins origins_;
+  // By KeyOf().
+  HashMap<std::string, Outcome> emitted_;
+  HashMap<std::string, Value> constants_;
+  // The sizes that the old graph's symbols have turned out to have.
+  HashMap<int64_t, int64_t> sizes_;
 };
 
 }  // namespace rillet

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "compiler/simplify/sealing.h"
+#include "compiler/infer.h"
+#include "compiler/simplify/duplicates.h"
 #include "compiler/simplify/simplifier.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
 #include "tensor/elements.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 namespace {
@@ -20,13 +20,27 @@ bool PassesInputsOn(const Node& node) {
   return node.op->prepare == identity;
 }
 
-// The value of a Const that need not be expanded, and may stay sealed. Otherwise invalid.
-Tensor WholeLiteral(const Node& node) {
-  if (!node.Is("Const")) return {};
+// The value of a Const that need not be expanded.
+std::optional<Fact> WholeLiteral(const Node& node) {
+  if (!node.Is("Const")) return std::nullopt;
   const Literal& literal = node.attrs["value"].AsLiteral();
-  const bool whole =
-      literal.values.shape() == literal.shape && literal.dtype() == node.outputs[0].dtype;
-  return whole ? literal.values : Tensor();
+  const Constant& values = literal.values;
+  if (values.size() != literal.shape.elements() || literal.dtype() != node.outputs[0].dtype)
+    return std::nullopt;
+  return values.weight() ? Fact::Of(Constant(values.weight().Reshaped(literal.shape)))
+                         : Fact::Of(values.tensor().View(literal.shape));
+}
+
+// Invalid unless they are all numbers that the dtype can hold.
+Tensor AsTensor(const Shape& elements, const Fact& fact) {
+  const auto fits = [&](int64_t value) {
+    return fact.dtype == DType::kInt64 ? value > kFirstSymbol : std::in_range<int32_t>(value);
+  };
+  if (!std::ranges::all_of(elements, fits)) return {};
+  if (fact.dtype != DType::kBool) return IntTensor(fact.dtype, *fact.shape, elements);
+  Tensor flags(DType::kBool, *fact.shape);
+  std::ranges::copy(elements, flags.data<bool>());
+  return flags;
 }
 
 // Dead nodes are dropped with their edges, but what they waited for still has to run. This gives a
@@ -47,24 +61,24 @@ Node* KeepEffects(Graph& graph) {
 }  // namespace
 
 Graph Simplifier::Run(const Graph& graph, std::span<const Fact> args, Results results,
-                      Context& context) {
-  Simplifier simplifier(context);
+                      Context& context, std::optional<std::string>* contradiction) {
+  Simplifier simplifier(context, contradiction);
   GatedGraph& out = simplifier.out_;
   std::vector<Gated> bound;
   for (size_t i = 0; i < args.size(); ++i) {
     Node& arg = *out.graph().AddArg(graph.args[i]->name, args[i]).node;
     arg.attrs = graph.args[i]->attrs;
+    NameOpenDims(arg.outputs[0]);
     out.Note(arg);
-    bound.push_back(args[i].value.valid()
-                        ? Gated{out.graph().AddConstant(arg.name, args[i].value), out.AsGate(&arg)}
+    simplifier.origins_.Note(arg);
+    bound.push_back(args[i].is_constant()
+                        ? Gated{simplifier.AddConstant(arg.name, args[i]), out.AsGate(&arg)}
                         : Gated{arg.output()});
   }
   const Outcome outcome = simplifier.Inline(graph, bound, nullptr);
   std::vector<Node*> targets = {outcome.gate, KeepEffects(out.graph())};
   for (size_t i = 0; i < outcome.outputs.size(); ++i) {
     const Gated& result = outcome.outputs[i];
-    Tensor& constant = result.value.node->outputs[result.value.index].value;
-    constant = Unseal(constant);
     if (results == Results::kAlwaysLive) targets.push_back(result.gate);
     out.graph().results.push_back(results == Results::kAlwaysLive
                                       ? result.value
@@ -84,7 +98,10 @@ Simplifier::Outcome Simplifier::Inline(const Graph& graph, std::span<const Gated
   }
   const auto find = [&](Value value) { return outcomes[value.node->id].outputs[value.index]; };
   for (const auto& node : graph.nodes()) {
-    if (node->Is(kArgOp)) continue;
+    if (node->Is(kArgOp)) {
+      CheckFacts(*node, outcomes[node->id]);
+      continue;
+    }
     Use use{.node = *node, .controls = {gate}};
     use.inputs.reserve(node->inputs.size());
     for (const Value& input : node->inputs) use.inputs.push_back(find(input));
@@ -92,6 +109,7 @@ Simplifier::Outcome Simplifier::Inline(const Graph& graph, std::span<const Gated
       use.controls.push_back(ControlOf(outcomes[control->id], control->name));
     Tidy(use.controls);
     outcomes[node->id] = Visit(std::move(use));
+    CheckFacts(*node, outcomes[node->id]);
   }
   Outcome whole;
   for (const Value& result : graph.results) whole.outputs.push_back(find(result));
@@ -100,13 +118,27 @@ Simplifier::Outcome Simplifier::Inline(const Graph& graph, std::span<const Gated
     // Whether or not it has an effect, a target is run for the errors that it may raise.
     Outcome& outcome = outcomes[target->id];
     for (const Gated& output : outcome.outputs) {
-      if (!output.value.fact().value.valid() && !output.value.node->Is(kArgOp))
+      if (!output.value.fact().is_constant() && !output.value.node->Is(kArgOp))
         targets.push_back(output.value.node);
     }
     targets.push_back(ControlOf(outcome, target->name));
   }
   whole.gate = out_.Join(std::move(targets), "targets");
   return whole;
+}
+
+void Simplifier::CheckFacts(const Node& old, const Outcome& outcome) {
+  if (contradiction_ == nullptr) return;
+  for (size_t i = 0; i < outcome.outputs.size(); ++i) {
+    const PartialShape &promised = old.outputs[i].shape, &found = outcome.outputs[i].value.shape();
+    if (!promised || !found) continue;
+    const auto agree = [&](int64_t dim, int64_t size) {
+      return size < 0 ||
+             size == (IsSymbol(dim) ? sizes_.try_emplace(dim, size).first->second : dim);
+    };
+    if (!*contradiction_ && !std::ranges::equal(*promised, *found, agree))
+      *contradiction_ = old.name;
+  }
 }
 
 // A node that only passes values on is waited for through their producers. That is worked out on
@@ -131,8 +163,7 @@ Simplifier::Outcome Simplifier::Visit(Use use) {
     return Dead(node);
   }
   if (node.Is(kConstantOp)) return Constants(use, node.outputs);
-  if (const Tensor stored = WholeLiteral(node); stored.valid())
-    return Constants(use, {{Fact::Of(stored)}});
+  if (const std::optional<Fact> stored = WholeLiteral(node)) return Constants(use, {&*stored, 1});
   if (node.Is("NoOp")) return {.gate = GateOf(use)};
   if (PassesInputsOn(node)) {
     // Each output of an IdentityN waits for all inputs.
@@ -169,13 +200,18 @@ Simplifier::Outcome Simplifier::Dead(const Node& node) {
   return outcome;
 }
 
+Value Simplifier::AddConstant(const std::string& name, Fact fact) {
+  std::string key = context_.merge_duplicates ? KeyOf(fact) : "";
+  if (key.empty()) return out_.graph().AddConstant(name, std::move(fact));
+  Value& known = constants_[std::move(key)];
+  if (!known) known = out_.graph().AddConstant(name, std::move(fact));
+  return known;
+}
+
 Simplifier::Outcome Simplifier::Constants(const Use& use, std::span<const Fact> facts) {
   Outcome outcome{.gate = GateOf(use)};
-  for (const Fact& fact : facts) {
-    const Value constant = out_.graph().AddConstant(use.node.name, fact.value);
-    constant.node->outputs[0].element_shape = fact.element_shape;
-    outcome.outputs.push_back({constant, outcome.gate});
-  }
+  for (const Fact& fact : facts)
+    outcome.outputs.push_back({AddConstant(use.node.name, fact), outcome.gate});
   return outcome;
 }
 
@@ -185,24 +221,74 @@ Node Simplifier::Rewired(const Use& use) {
   node.inputs.clear();
   for (const Gated& input : use.inputs) {
     node.inputs.push_back(input.value);
-    node.controls.push_back(input.gate);
+    if (input.gate != nullptr) node.controls.push_back(input.gate);
   }
   Tidy(node.controls);
+  if (node.op->Has(kReadsShapes)) {
+    // It may come to read another tensor, and must still wait for the same effects.
+    if (Node* gate = GateOf(node)) node.controls = {gate};
+  } else {
+    out_.DropImpliedControls(node);
+  }
   return node;
 }
 
-Simplifier::Outcome Simplifier::Emit(Node node) {
-  if (InferAndFold(node, context_.model, context_.budget, context_.control)) {
-    Use use{.node = node, .controls = node.controls};
-    for (const Value& input : node.inputs) use.inputs.push_back({input});
-    return Constants(use, node.outputs);
+Node* Simplifier::GateOf(const Node& node) {
+  std::vector<Node*> gates = node.controls;
+  for (const Value& input : node.inputs) {
+    if (Node* gate = out_.After(input)) gates.push_back(gate);
   }
+  return out_.Join(std::move(gates), node.name);
+}
+
+Simplifier::Outcome Simplifier::Emit(Node node) {
+  std::string key = context_.merge_duplicates ? KeyOf(node) : "";
+  if (key.empty()) return EmitNew(std::move(node));
+  if (const auto known = emitted_.find(key); known != emitted_.end()) return known->second;
+  Outcome outcome = EmitNew(std::move(node));
+  emitted_.emplace(std::move(key), outcome);
+  return outcome;
+}
+
+Simplifier::Outcome Simplifier::EmitNew(Node node) {
+  bool folded = InferAndFold(node, context_.model, context_.budget, context_.control);
+  std::vector<Shape> elements;
+  if (!folded) {
+    shape_values_.RefineShape(node);
+    for (Fact& output : node.outputs) NameOpenDims(output);
+    elements = shape_values_.Evaluate(node);
+    for (size_t i = 0; i < elements.size(); ++i)
+      node.outputs[i].value = AsTensor(elements[i], node.outputs[i]);
+    folded = !elements.empty() && std::ranges::all_of(node.outputs, &Fact::is_constant);
+  }
+  if (folded) {
+    Outcome outcome{.gate = GateOf(node)};
+    for (Fact& fact : node.outputs)
+      outcome.outputs.push_back({AddConstant(node.name, std::move(fact)), outcome.gate});
+    return outcome;
+  }
+  if (std::optional<Outcome> sizes = EmitSizes(node, elements)) return *std::move(sizes);
+
   Node& added = out_.graph().Append(std::move(node));
   out_.Note(added);
+  origins_.Note(added);
   Outcome outcome{.gate = out_.AsGate(&added)};
-  for (int i = 0; std::cmp_less(i, added.outputs.size()); ++i)
+  for (int i = 0; std::cmp_less(i, added.outputs.size()); ++i) {
     outcome.outputs.push_back({added.output(i)});
+    if (!elements.empty()) shape_values_.Note(added.output(i), elements[i]);
+  }
   return outcome;
+}
+
+std::optional<Simplifier::Outcome> Simplifier::EmitSizes(Node& node,
+                                                         std::span<const Shape> elements) {
+  if (elements.size() != 1 || node.Is(kDimsOp) || node.outputs[0].shape->rank() > 1)
+    return std::nullopt;
+  std::optional<Node> reader = origins_.Reader(node, elements[0], node.outputs[0]);
+  if (!reader) return std::nullopt;
+  reader->controls = {GateOf(node)};
+  Tidy(reader->controls);
+  return Emit(*std::move(reader));
 }
 
 Simplifier::Outcome Simplifier::VisitPlain(const Use& use) { return Emit(Rewired(use)); }
@@ -210,7 +296,7 @@ Simplifier::Outcome Simplifier::VisitPlain(const Use& use) { return Emit(Rewired
 std::optional<Simplifier::Outcome> Simplifier::VisitFoldedRead(const Use& use) {
   const Node& node = use.node;
   if (!node.op->Has(kReadsOnly) || use.inputs.empty()) return std::nullopt;
-  const Tensor* value = context_.variables.Find(use.inputs[0].value.fact().value);
+  const Constant* value = context_.variables.Find(use.inputs[0].value.fact().value);
   if (value == nullptr) return std::nullopt;
   if (node.Is("VarIsInitializedOp") || node.Is("IsVariableInitialized")) {
     return Constants(use, {{Fact::Of(Tensor::Scalar(true))}});
@@ -222,13 +308,13 @@ std::optional<Simplifier::Outcome> Simplifier::VisitFoldedRead(const Use& use) {
   if (node.Is("ReadVariableOp")) return Constants(use, {{Fact::Of(*value)}});
 
   Node plain = Rewired(use);
-  plain.inputs[0] = out_.graph().AddConstant(use.inputs[0].value.node->name, *value);
+  plain.inputs[0] = AddConstant(use.inputs[0].value.node->name, Fact::Of(*value));
   plain.op = FindOp(gathers ? "GatherV2" : reads ? "GatherNd" : "Shape");
   plain.attrs = {};
   if (gathers) {
     const int64_t batch_dims = node.attrs["batch_dims"].AsInt();
     if (batch_dims < 0) return std::nullopt;
-    plain.inputs.push_back(out_.graph().AddConstant(node.name, Tensor::Scalar(batch_dims)));
+    plain.inputs.push_back(AddConstant(node.name, Fact::Of(Tensor::Scalar(batch_dims))));
     plain.attrs.Set("batch_dims", batch_dims);
   } else if (!reads) {
     plain.attrs.Set("out_type", node.attrs["out_type"]);
@@ -252,7 +338,7 @@ Simplifier::Outcome Simplifier::VisitSwitch(const Use& use) {
     outcome.outputs[index >= 0 && index < count ? index : count - 1] = {data, outcome.gate};
     return outcome;
   }
-  if (!data.fact().value.valid()) return VisitPlain(use);
+  if (!data.fact().is_constant()) return VisitPlain(use);
   // A constant stays one inside a branch. Only its deadness needs the Switch.
   Node node = Rewired(use);
   node.inputs[0] = node.inputs[1];
@@ -284,13 +370,11 @@ Simplifier::Outcome Simplifier::VisitMerge(Use use) {
           .gate = gate};
 }
 
-Graph Simplify(const Graph& graph, std::span<const Fact> args, const FoldedVariables& variables,
-               const ModelContext& model, const FoldBudget& budget, const RunControl& control) {
-  Simplifier::Context context{variables, model, control, budget};
-  context.budget.AddWeights(variables.bytes());
-  Graph simplified = Simplifier::Run(graph, args, Simplifier::Results::kMayBeDead, context);
-  SealWeights(simplified, SealedFor::kPasses);
-  return simplified;
+Graph Simplify(const Graph& graph, std::span<const Fact> args, SimplifyContext context,
+               std::optional<std::string>* contradiction) {
+  context.budget.AddWeights(context.variables.bytes());
+  Simplifier::Context nested{context};
+  return Simplifier::Run(graph, args, Simplifier::Results::kMayBeDead, nested, contradiction);
 }
 
 }  // namespace rillet

@@ -32,7 +32,7 @@ Simplifier::Outcome Simplifier::VisitLoop(const Use& use) {
     facts.push_back(use.inputs[i].value.fact());
     if (i >= num_outputs || ReturnsItsArg(old_body, i)) continue;
     carried.push_back(static_cast<int>(i));
-    facts[i].value = {};
+    facts[i] = facts[i].Varying();
   }
 
   ++context_.loop_depth;

@@ -38,19 +38,36 @@ FoldedVariables::FoldedVariables(const Graph& graph) {
   Readers readers;
   NoteUses(graph, readers);
   for (const auto& [variable, reads_only] : readers) {
-    if (!reads_only || !variable->worth_folding()) continue;
-    auto [value, version] = variable->Snapshot();
+    if (!reads_only) continue;
+    if (!variable->worth_folding()) {
+      restless_.emplace_back(variable, variable->version());
+      continue;
+    }
+    auto [value, version] = variable->Settle();
     versions_.emplace_back(variable, version);
     if (!value.valid()) continue;
-    bytes_ += static_cast<int64_t>(value.bytes());
+    bytes_ += value.size() * static_cast<int64_t>(DTypeSize(value.dtype()));
     values_.emplace(variable.get(), std::move(value));
   }
 }
 
-const Tensor* FoldedVariables::Find(const Tensor& handle) const {
+const Constant* FoldedVariables::Find(const Tensor& handle) const {
   if (handle.dtype() != DType::kResource || handle.size() == 0) return nullptr;
   const auto entry = values_.find(HandleOf(handle).get());
   return entry == values_.end() ? nullptr : &entry->second;
+}
+
+bool FoldedVariables::CountRun() {
+  constexpr int kRunsAtRest = 100;
+  if (restless_.empty()) return false;
+  ++quiet_runs_;
+  for (auto& [variable, version] : restless_) {
+    const uint64_t now = variable->version();
+    if (std::exchange(version, now) != now) quiet_runs_ = 0;
+  }
+  if (quiet_runs_ < kRunsAtRest) return false;
+  for (const auto& [variable, version] : restless_) variable->NoteRest();
+  return true;
 }
 
 void FoldedVariables::Retire() const {

@@ -20,7 +20,7 @@ class FoldedVariables {
   bool empty() const { return versions_.empty(); }
   int64_t bytes() const { return bytes_; }
   // Null if the variable is not folded.
-  const Tensor* Find(const Tensor& handle) const;
+  const Constant* Find(const Tensor& handle) const;
 
   // Whether none has changed since.
   bool current() const {
@@ -31,10 +31,16 @@ class FoldedVariables {
   }
   // Tells the changed ones that they have cost a plan.
   void Retire() const;
+  // Call it for each run. Returns whether variables that changed too often to be folded have now
+  // stayed as they are for so long that folding should be tried again.
+  bool CountRun();
 
  private:
   std::vector<std::pair<std::shared_ptr<Variable>, uint64_t>> versions_;
-  HashMap<const Object*, Tensor> values_;
+  // Those that were left out, as they were `quiet_runs_` runs ago.
+  std::vector<std::pair<std::shared_ptr<Variable>, uint64_t>> restless_;
+  int quiet_runs_ = 0;
+  HashMap<const Object*, Constant> values_;
   int64_t bytes_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include "gpu/ops/launches.h"
 #include "graph/op.h"
 #include "ops/array/box_copy.h"
+#include "ops/nn/attention_layout.h"
 #include "ops/nn/einsum_labels.h"
 
 namespace rillet::gpu {
@@ -141,7 +142,7 @@ bool HandlesEinsum(const Node& node) { return TakesFloats(node) && node.inputs.s
 
 Kernel PrepareEinsum(PrepareContext& c) {
   using einsum::Grouping, einsum::Join, einsum::Layout, einsum::Pick;
-  const einsum::Equation equation(c);
+  const einsum::Equation equation = einsum::EquationOf(c);
   const einsum::ByLabel& dims = equation.dims;
   const Shape& shape = *c.outputs()[0].fact.shape;
   const Layout output(equation.output, shape);
@@ -185,43 +186,47 @@ Kernel PrepareEinsum(PrepareContext& c) {
   return launches.Finish(work);
 }
 
-Operand StridedOperand(const PrepareContext& c, Address address, std::string_view attribute) {
-  const Shape strides(c.attr(attribute).AsInts());
-  const int rank = strides.rank();
-  return {address, {strides.Slice(0, rank - 2), strides[rank - 2], strides.back()}};
-}
+using ScoreStep = AttentionLayout::Step;
 
-struct AttentionOperands {
+struct AttentionOperands : AttentionLayout {
   explicit AttentionOperands(const PrepareContext& c)
-      : scores(*c.attr("scores").AsShape()),
-        batch(scores.Slice(0, scores.rank() - 2)),
-        sizes{.queries = scores[scores.rank() - 2],
-              .keys = scores.back(),
-              .depth = c.attr("depth").AsInt(),
-              .value_depth = c.attr("width").AsInt(),
-              .masked = c.num_inputs() > 3,
-              .scale = c.attr("scale").AsFloat()},
-        queries(StridedOperand(c, Address::Input(0), "query_strides")),
-        keys(StridedOperand(c, Address::Input(1), "key_strides")),
-        values(StridedOperand(c, Address::Input(2), "value_strides")),
-        output(StridedOperand(c, Address::Output(), "output_strides")),
-        mask(sizes.masked ? StridedOperand(c, Address::Input(3), "mask_strides") : queries) {}
+      : AttentionLayout(c),
+        queries{Address::Input(0).Plus(firsts[0]), problem.queries},
+        keys{Address::Input(1).Plus(firsts[1]), problem.keys},
+        values{Address::Input(2).Plus(firsts[2]), problem.values},
+        result{Address::Output(), problem.output} {}
 
+  Shape scores() const { return einsum::Join(problem.batch, {problem.rows, problem.columns}); }
   double multiply_adds() const {
-    return static_cast<double>(scores.elements()) *
-           static_cast<double>(sizes.depth + sizes.value_depth);
+    return static_cast<double>(scores().elements()) *
+           static_cast<double>(problem.depth + problem.width);
   }
 
-  Shape scores, batch;
-  Attention sizes;
   // The keys are [depth, keys].
-  Operand queries, keys, values, output, mask;
+  Operand queries, keys, values, result;
 };
 
+// The backend's kernel scales the scores, and then may add one mask.
 Kernel FusedAttention(PrepareContext& c, AttentionOperands x) {
+  const cpu::Attention::Problem& p = x.problem;
+  Attention what = {.queries = p.rows, .keys = p.columns, .depth = p.depth, .value_depth = p.width};
+  Operand mask = x.queries;
+  for (size_t i = 0; i < p.steps.size(); ++i) {
+    const auto& [kind, constant, strides] = p.steps[i];
+    if (what.masked || p.late_steps > 0) throw Unsupported();
+    if (kind == ScoreStep::Kind::kMultiply) {
+      what.scale *= constant;
+    } else if (kind == ScoreStep::Kind::kDivide) {
+      what.scale /= constant;
+    } else if (kind == ScoreStep::Kind::kAdd) {
+      what.masked = true;
+      mask = {Address::Input(x.step_inputs[i]), strides};
+    } else {
+      throw Unsupported();
+    }
+  }
   std::swap(x.keys.strides.row, x.keys.strides.column);
-  const Batch batch(x.batch, {x.queries, x.keys, x.values, x.mask, x.output});
-  Attention& what = x.sizes;
+  const Batch batch(p.batch, {x.queries, x.keys, x.values, mask, x.result});
   what.batch[0] = batch.dim(0);
   what.batch[1] = batch.dim(1);
   int operand = 0;
@@ -238,46 +243,52 @@ Kernel FusedAttention(PrepareContext& c, AttentionOperands x) {
   return launches.Finish(x.multiply_adds());
 }
 
-// Two products, with the scores in scratch memory between them.
-Kernel StepwiseAttention(PrepareContext& c, const AttentionOperands& x) {
-  const Attention& sizes = x.sizes;
-  if (x.keys.strides.row != 1 && x.keys.strides.column != 1) throw Unsupported();
-  Launches launches(c);
-  const Operand scores = DenseOperand(launches.Scratch(x.scores), x.scores, x.batch, false);
-  Multiply(launches, x.batch, {.m = sizes.queries, .n = sizes.keys, .k = sizes.depth}, x.queries,
-           x.keys, scores);
-
-  // The inputs are the scores, the scale, the masked score and the mask.
-  Elementwise::Input inputs[4] = {};
-  std::ranges::copy(Strides(x.scores), inputs[0].strides);
-  std::vector<Address> addresses = {
-      scores.address, launches.Constant(Tensor::Scalar(sizes.scale)),
-      launches.Constant(Tensor::Scalar(c.attr("masked_score").AsFloat()))};
-  std::vector<Elementwise::Step> steps = {{Math::kMul, 0, 1}};
-  if (sizes.masked) {
-    inputs[3].dtype = c.dtype(3);
-    std::ranges::copy(c.attr("mask_strides").AsInts(), inputs[3].strides);
-    addresses.push_back(x.mask.address);
-    steps.push_back({c.dtype(3) == DType::kBool ? Math::kSelect : Math::kAdd, 3, 4, 2});
+// Applies step number `index` to the scores, in place.
+void ChangeScores(const PrepareContext& c, Launches& launches, const AttentionOperands& x,
+                  size_t index, Address scores) {
+  constexpr Math kMaths[] = {Math::kMul, Math::kDiv, Math::kAdd, Math::kSelect, Math::kMul};
+  const auto& [kind, constant, strides] = x.problem.steps[index];
+  // The inputs are the scores, the constant and perhaps the operand.
+  Elementwise::Input inputs[3] = {};
+  std::ranges::copy(Strides(x.scores()), inputs[0].strides);
+  std::vector<Address> addresses = {scores, launches.Constant(Tensor::Scalar(constant))};
+  Elementwise::Step step = {kMaths[static_cast<int>(kind)], 0, 1};
+  if (const int input = x.step_inputs[index]; input >= 0) {
+    inputs[2].dtype = c.dtype(input);
+    std::ranges::copy(einsum::Join(strides.batch, {strides.row, strides.column}),
+                      inputs[2].strides);
+    addresses.push_back(Address::Input(input));
+    step = {kMaths[static_cast<int>(kind)], 2, 0, 1};
   }
-  Elementwise program = {.rank = x.scores.rank(),
+  Elementwise program = {.rank = x.scores().rank(),
                          .inputs = inputs,
                          .input_count = static_cast<int>(addresses.size()),
-                         .steps = steps.data(),
-                         .step_count = static_cast<int>(steps.size())};
-  std::ranges::copy(x.scores, program.dims);
-  launches.Run(program, addresses, scores.address);
+                         .steps = &step,
+                         .step_count = 1};
+  std::ranges::copy(x.scores(), program.dims);
+  launches.Run(program, addresses, scores);
+}
 
-  launches.Run(Softmax{x.scores.elements() / sizes.keys, sizes.keys}, {scores.address},
+// Two products, with the scores in scratch memory between them.
+Kernel StepwiseAttention(PrepareContext& c, const AttentionOperands& x) {
+  const cpu::Attention::Problem& p = x.problem;
+  if (p.keys.row != 1 && p.keys.column != 1) throw Unsupported();
+  Launches launches(c);
+  const Operand scores = DenseOperand(launches.Scratch(x.scores()), x.scores(), p.batch, false);
+  Multiply(launches, p.batch, {.m = p.rows, .n = p.columns, .k = p.depth}, x.queries, x.keys,
+           scores);
+  const size_t early = p.steps.size() - p.late_steps;
+  for (size_t i = 0; i < early; ++i) ChangeScores(c, launches, x, i, scores.address);
+  launches.Run(Softmax{x.scores().elements() / p.columns, p.columns}, {scores.address},
                scores.address);
-  Multiply(launches, x.batch, {.m = sizes.queries, .n = sizes.value_depth, .k = sizes.keys}, scores,
-           x.values, x.output);
+  for (size_t i = early; i < p.steps.size(); ++i) ChangeScores(c, launches, x, i, scores.address);
+  Multiply(launches, p.batch, {.m = p.rows, .n = p.width, .k = p.columns}, scores, x.values,
+           x.result);
   return launches.Finish(x.multiply_adds());
 }
 
 Kernel PrepareAttention(PrepareContext& c) {
   const AttentionOperands operands(c);
-  if (operands.sizes.masked && c.dtype(3) == DType::kBool) return StepwiseAttention(c, operands);
   try {
     return FusedAttention(c, operands);
   } catch (const Unsupported&) {

@@ -136,19 +136,19 @@ Kernel PrepareSplitV(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Pack", "values: N*T -> output: T", "N: int; T: type; axis: int = 0", PreparePack,
-     kPartialShapes},
+     kPartialShapes | kMoves},
     {"Concat", "concat_dim: host int32, values: N*T -> output: T", "N: int; T: type", PrepareConcat,
-     kPartialShapes},
+     kPartialShapes | kMoves},
     {"ConcatV2", "values: N*T, axis: host Tidx -> output: T", "N: int; T: type; Tidx: type = int32",
-     PrepareConcatV2, kPartialShapes},
+     PrepareConcatV2, kPartialShapes | kMoves},
     {"ParallelConcat", "values: N*T -> output: T", "N: int; T: type; shape: shape",
      PrepareParallelConcat},
     {"Unpack", "value: T -> output: num*T", "num: int; T: type; axis: int = 0", PrepareUnpack,
-     kPartialShapes},
+     kPartialShapes | kMoves},
     {"Split", "split_dim: host int32, value: T -> output: num_split*T", "num_split: int; T: type",
-     PrepareSplit, kPartialShapes},
+     PrepareSplit, kPartialShapes | kMoves},
     {"SplitV", "value: T, size_splits: host Tlen, split_dim: host int32 -> output: num_split*T",
-     "num_split: int; T: type; Tlen: type = int64", PrepareSplitV, kPartialShapes},
+     "num_split: int; T: type; Tlen: type = int64", PrepareSplitV, kPartialShapes | kMoves},
 };
 
 }  // namespace

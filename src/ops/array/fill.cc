@@ -104,15 +104,15 @@ Kernel PrepareOneHot(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Fill", "dims: host index_type, value: T -> output: T", "T: type; index_type: type = int32",
-     PrepareFill, kPartialShapes},
+     PrepareFill, kPartialShapes | kMoves},
     {"ZerosLike", "x: T -> y: T", "T: type", PrepareZerosLike, kPartialShapes},
     {"OnesLike", "x: T -> y: T", "T: type", PrepareOnesLike, kPartialShapes},
     {"Empty", "shape: host int32 -> output: dtype", "dtype: type; init: bool = false",
      PrepareEmpty},
     {"BroadcastTo", "input: T, shape: host Tidx -> output: T", "T: type; Tidx: type = int32",
-     PrepareBroadcastTo, kPartialShapes},
+     PrepareBroadcastTo, kPartialShapes | kMoves},
     {"Tile", "input: T, multiples: host Tmultiples -> output: T",
-     "T: type; Tmultiples: type = int32", PrepareTile, kPartialShapes},
+     "T: type; Tmultiples: type = int32", PrepareTile, kPartialShapes | kMoves},
     {"OneHot", "indices: TI, depth: host int32, on_value: T, off_value: T -> output: T",
      "axis: int = -1; T: type; TI: type = int64", PrepareOneHot, kPartialShapes},
 };

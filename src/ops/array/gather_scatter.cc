@@ -33,7 +33,7 @@ Kernel PrepareGatherV2(PrepareContext& c) {
 
 Kernel PrepareGatherNd(PrepareContext& c) {
   // The output's rank depends on the number of coordinates.
-  if (c.shape(1).rank() > 0 && c.shape(1).back() == kUnknownDim) return {};
+  if (c.shape(1).rank() > 0 && c.shape(1).back() < 0) return {};
   return Gather(c, Indexing::ByCoordinates(c.shape(0), c.shape(1), SkipsBadIndices(c)));
 }
 
@@ -81,10 +81,11 @@ constexpr const char* kInplace = "x: T, i: int32, v: T -> y: T";
 
 const OpRegistration kOps = {
     {"Gather", "params: Tparams, indices: Tindices -> output: Tparams",
-     "validate_indices: bool = true; Tparams: type; Tindices: type", PrepareGather, kPartialShapes},
+     "validate_indices: bool = true; Tparams: type; Tindices: type", PrepareGather,
+     kPartialShapes | kMoves},
     {"GatherV2", "params: Tparams, indices: Tindices, axis: host Taxis -> output: Tparams",
      "batch_dims: int = 0; Tparams: type; Tindices: type; Taxis: type", PrepareGatherV2,
-     kPartialShapes},
+     kPartialShapes | kMoves},
     {"GatherNd", "params: Tparams, indices: Tindices -> output: Tparams",
      "Tparams: type; Tindices: type; bad_indices_policy: string = ''", PrepareGatherNd,
      kPartialShapes},
@@ -92,7 +93,7 @@ const OpRegistration kOps = {
      PrepareScatterNd},
     {"ScatterNdNonAliasingAdd", "input: T, indices: Tindices, updates: T -> output: T",
      kScatterAttrs, With<TensorScatter, Combine::kAdd>},
-    {"TensorScatterUpdate", kScatter, kScatterAttrs, With<TensorScatter, Combine::kAssign>},
+    {"TensorScatterUpdate", kScatter, kScatterAttrs, With<TensorScatter, Combine::kAssign>, kMoves},
     {"TensorScatterAdd", kScatter, kScatterAttrs, With<TensorScatter, Combine::kAdd>},
     {"TensorScatterSub", kScatter, kScatterAttrs, With<TensorScatter, Combine::kSub>},
     {"TensorScatterMin", kScatter, kScatterAttrs, With<TensorScatter, Combine::kMin>},

@@ -62,7 +62,7 @@ const OpRegistration kOps = {
      kPassesOn},
     {"GuaranteeConst", "input: T -> output: T", "T: type", PrepareIdentity, kPassesOn},
     {"EnsureShape", "input: T -> output: T", "shape: shape; T: type", PrepareEnsureShape,
-     kPartialShapes},
+     kPartialShapes | kReshapes | kMoves},
 };
 
 }  // namespace

@@ -43,6 +43,30 @@ Kernel PrepareShape(PrepareContext& c) {
   };
 }
 
+// Entry i is the next input's size along axes[i]; or numbers[i], if that axis is -1.
+Kernel PrepareDims(PrepareContext& c) {
+  const Shape numbers(c.attr("numbers").AsInts()), axes(c.attr("axes").AsInts());
+  const auto gather = [numbers, axes](const auto& shape_of) -> PartialShape {
+    Shape sizes = numbers;
+    for (int i = 0, input = 0; i < axes.rank(); ++i) {
+      if (axes[i] < 0) continue;
+      const PartialShape shape = shape_of(input++);
+      if (!shape || axes[i] >= shape->rank() || (*shape)[axes[i]] < 0) return std::nullopt;
+      sizes[i] = (*shape)[axes[i]];
+    }
+    return sizes;
+  };
+  const Shape shape = c.attr("scalar").AsBool() ? Shape() : Shape{axes.rank()};
+  if (const PartialShape sizes = gather([&](int input) { return c.fact(input).shape; })) {
+    c.SetConstant(0, IntTensor(c.output_dtype(0), shape, *sizes));
+    return {};
+  }
+  c.SetShape(0, shape);
+  return [gather](RunContext& r) {
+    WriteInts(gather([&](int input) { return r.input(input).shape(); }).value(), r.output(0));
+  };
+}
+
 // `measure` gives a negative number when a partial shape does not settle the answer.
 Kernel PrepareMeasure(PrepareContext& c, int64_t (*measure)(const Shape&)) {
   if (const PartialShape& shape = c.fact(0).shape; shape && measure(*shape) >= 0) {
@@ -136,18 +160,21 @@ Kernel PrepareBitcast(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Shape", "input: T -> output: out_type", "T: type; out_type: type = int32", PrepareShape,
-     kAnyShape},
+     kAnyShape | kReadsShapes},
     {"ShapeN", "input: N*T -> output: N*out_type", "N: int; T: type; out_type: type = int32",
-     PrepareShape, kAnyShape},
+     PrepareShape, kAnyShape | kReadsShapes},
+    {"_RilletDims", "inputs: T -> output: out_type",
+     "T: list(type); out_type: type; numbers: list(int); axes: list(int); scalar: bool",
+     PrepareDims, kAnyShape | kReadsShapes},
     {"Size", "input: T -> output: out_type", "T: type; out_type: type = int32", PrepareSize,
-     kAnyShape},
-    {"Rank", "input: T -> output: int32", "T: type", PrepareRank, kAnyShape},
+     kAnyShape | kReadsShapes},
+    {"Rank", "input: T -> output: int32", "T: type", PrepareRank, kAnyShape | kReadsShapes},
     {"Reshape", "tensor: T, shape: host Tshape -> output: T", "T: type; Tshape: type = int32",
-     PrepareReshape, kPartialShapes},
+     PrepareReshape, kPartialShapes | kReshapes | kMoves},
     {"ExpandDims", "input: T, dim: host Tdim -> output: T", "T: type; Tdim: type = int32",
-     PrepareExpandDims, kPartialShapes},
+     PrepareExpandDims, kPartialShapes | kReshapes | kMoves},
     {"Squeeze", "input: T -> output: T", "T: type; squeeze_dims: list(int) = []", PrepareSqueeze,
-     kPartialShapes},
+     kPartialShapes | kReshapes | kMoves},
     {"Bitcast", "input: T -> output: type", "T: type; type: type", PrepareBitcast, kPartialShapes},
 };
 

@@ -20,7 +20,7 @@ SliceMasks::SliceMasks(const Attrs& attrs)
 }
 
 Selection SliceMasks::Select(const Shape& input, const Tensor& begin, const Tensor& end,
-                             const Tensor& strides, int64_t open_begin, int64_t open_end) const {
+                             const Tensor& strides) const {
   Require(begin.rank() == 1 && begin.size() < 32 && begin.shape() == end.shape() &&
               begin.shape() == strides.shape(),
           "begin, end and strides must be vectors of one length below 32, but have shapes ",
@@ -49,8 +49,7 @@ Selection SliceMasks::Select(const Shape& input, const Tensor& begin, const Tens
       add_axis(1, 0);
       continue;
     }
-    const bool open = in(open_begin & (shrink_ | ~begin_)) || in(open_end & ~shrink_ & ~end_);
-    const int64_t dim = open ? kUnknownDim : input[axis];
+    const int64_t dim = input[axis];
     const int64_t step = IntAt(strides, term);
     Require(step != 0, "stride ", term, " must not be zero");
     const auto position = [&](const Tensor& bounds) {
@@ -142,10 +141,10 @@ Kernel PrepareUpdate(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Slice", "input: T, begin: host Index, size: host Index -> output: T", "T: type; Index: type",
-     PrepareSlice, kPartialShapes},
+     PrepareSlice, kPartialShapes | kMoves},
     {"StridedSlice",
      "input: T, begin: host Index, end: host Index, strides: host Index -> output: T",
-     kStridedSliceAttrs, PrepareStridedSlice, kPartialShapes},
+     kStridedSliceAttrs, PrepareStridedSlice, kPartialShapes | kMoves},
     {"StridedSliceGrad",
      "shape: host Index, begin: host Index, end: host Index, strides: host Index, dy: T "
      "-> output: T",

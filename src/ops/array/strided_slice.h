@@ -23,10 +23,9 @@ class SliceMasks {
   explicit SliceMasks(const PrepareContext& c);
   explicit SliceMasks(const Attrs& attrs);
 
-  // Where `input` has unknown dimensions, so may the result, and its layout means nothing. The
-  // same goes for the terms of `begin` and `end` that the last two masks mark as not known.
+  // Where `input` has unknown dimensions, so may the result, and its layout means nothing.
   Selection Select(const Shape& input, const Tensor& begin, const Tensor& end,
-                   const Tensor& strides, int64_t open_begin = 0, int64_t open_end = 0) const;
+                   const Tensor& strides) const;
 
  private:
   int64_t begin_;

@@ -197,13 +197,13 @@ constexpr const char* kBlockAttrs = "T: type; block_size: int; data_format: stri
 
 const OpRegistration kOps = {
     {"Transpose", "x: T, perm: host Tperm -> y: T", "T: type; Tperm: type = int32",
-     PrepareTranspose, kPartialShapes},
+     PrepareTranspose, kPartialShapes | kMoves},
     {"ConjugateTranspose", "x: T, perm: host Tperm -> y: T", "T: type; Tperm: type = int32",
      PrepareConjugateTranspose, kPartialShapes},
     {"Reverse", "tensor: T, dims: host bool -> output: T", "T: type", PrepareReverse,
      kPartialShapes},
     {"ReverseV2", "tensor: T, axis: host Tidx -> output: T", "Tidx: type = int32; T: type",
-     PrepareReverseV2, kPartialShapes},
+     PrepareReverseV2, kPartialShapes | kMoves},
     {"ReverseSequence", "input: T, seq_lengths: Tlen -> output: T",
      "seq_dim: int; batch_dim: int = 0; T: type; Tlen: type = int64", PrepareReverseSequence,
      kPartialShapes},

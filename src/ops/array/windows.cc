@@ -156,7 +156,7 @@ Kernel PreparePatches(PrepareContext& c) {
     int64_t before = 0;
     if (padding == "SAME") {
       shape[i] = CeilDiv(image[i], strides[i]);
-      before = std::max<int64_t>((shape[i] - 1) * strides[i] - image[i] + reach, 0) / 2;
+      before = SamePaddingBefore(image[i], reach, strides[i]);
     } else {
       shape[i] = (image[i] - reach + strides[i]) / strides[i];
       Require(shape[i] >= 0, "a window of ", reach, " does not fit axis ", i, " of shape ", image);

@@ -22,8 +22,9 @@ Kernel PrepareSpectrogram(PrepareContext& c) {
   Require(stride >= 1, "stride must be positive, but is ", stride);
   const int64_t length = std::bit_ceil<uint64_t>(width);
   const int64_t bins = length / 2 + 1;
-  const int64_t frames =
-      samples < width ? std::min<int64_t>(samples, 0) : 1 + (samples - width) / stride;
+  const int64_t frames = samples < 0       ? kUnknownDim
+                         : samples < width ? 0
+                                           : 1 + (samples - width) / stride;
   c.SetShape(0, {channels, frames, bins});
   if (c.shapes_only() || frames == 0 || channels == 0) return {};
 
@@ -66,8 +67,7 @@ class Mfcc {
     Require(coefficients_ >= 1 && coefficients_ <= filters_,
             "dct_coefficient_count must be from 1 to filterbank_channel_count, ", filters_,
             ", but is ", coefficients_);
-    Require(bins_ >= 2 || bins_ == kUnknownDim, "the spectrogram needs 2 or more bins, but has ",
-            bins_);
+    Require(bins_ >= 2 || bins_ < 0, "the spectrogram needs 2 or more bins, but has ", bins_);
     if (c.shapes_only()) return;
     cosines_.resize(coefficients_ * filters_);
     for (int64_t i = 0; i < std::ssize(cosines_); ++i) {

@@ -201,7 +201,7 @@ const OpRegistration kOps = {
     {"Complex", "real: T, imag: T -> out: Tout", "T: type = float32; Tout: type = complex64",
      Binary<FloatTypes, kComplex>, kPartialShapes},
     {"BiasAdd", "value: T, bias: T -> output: T", "T: type; data_format: string = 'NHWC'",
-     PrepareBiasAdd, kMapsInPlace},
+     PrepareBiasAdd, kMapsInPlace & ~kElementwise},
     {"BiasAddV1", "value: T, bias: T -> output: T", "T: type", PrepareBiasAddV1, kMapsInPlace},
     {"AddN", "inputs: N*T -> sum: T", "N: int; T: type", PrepareAddN, kMapsInPlace},
     {"AccumulateNV2", "inputs: N*T -> sum: T", "N: int; T: type; shape: shape", PrepareAddN,

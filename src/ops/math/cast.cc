@@ -75,7 +75,7 @@ Kernel PrepareCast(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Cast", "x: SrcT -> y: DstT", "SrcT: type; DstT: type; Truncate: bool = false", PrepareCast,
-     kPartialShapes},
+     kPartialShapes | kElementwise},
 };
 
 }  // namespace

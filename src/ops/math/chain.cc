@@ -25,8 +25,7 @@ struct Instruction {
 
 class Chain {
  public:
-  explicit Chain(PrepareContext& c)
-      : shape_(*c.attr("shape").AsShape()), size_(shape_.elements()), num_inputs_(c.num_inputs()) {
+  Chain(PrepareContext& c, int64_t size) : size_(size), num_inputs_(c.num_inputs()) {
     int64_t period = 1;
     for (int i = 0; i < num_inputs_; ++i) {
       sizes_.push_back(c.shape(i).elements());
@@ -54,7 +53,6 @@ class Chain {
       free_registers.pop_back();
     }
     program_.back().result = num_inputs_ + num_registers_;
-    c.SetShape(0, shape_);
     stride_ = RoundUp(block_, 16);
     const int64_t repeated =
         std::ranges::count_if(sizes_, [&](int64_t size) { return IsRepeated(size); });
@@ -118,7 +116,6 @@ class Chain {
     }
   }
 
-  Shape shape_;
   int64_t size_;
   int num_inputs_;
   int num_registers_ = 0;
@@ -132,8 +129,7 @@ class Chain {
 // The same for a tensor that fits in one vector. Every operand gets a whole one.
 class ShortChain {
  public:
-  explicit ShortChain(PrepareContext& c) : size_(c.attr("shape").AsShape()->elements()) {
-    c.SetShape(0, *c.attr("shape").AsShape());
+  ShortChain(PrepareContext& c, int64_t size) : size_(size) {
     std::vector<cpu::ShortStep::Place> places;
     for (int i = 0; i < c.num_inputs(); ++i) {
       if (const Tensor* constant = c.constant(i)) {
@@ -195,17 +191,25 @@ class ShortChain {
 };
 
 Kernel PrepareChain(PrepareContext& c) {
+  Shape shape;
+  for (int i = 0; i < c.num_inputs(); ++i) shape = BroadcastShapes(shape, c.shape(i));
+  c.SetShape(0, shape);
+  const int64_t size = shape.elements();
+  if (c.shapes_only() || size == 0) return {};
+  for (int i = 0; i < c.num_inputs(); ++i) {
+    Require(FitsChain(c.shape(i), shape), "shapes ", c.shape(i), " and ", shape, " do not fit");
+  }
   // Copying the inputs into whole vectors has to pay off.
   constexpr size_t kMinShortOps = 6;
-  if (c.attr("shape").AsShape()->elements() <= cpu::VectorLanes() &&
-      c.attr("ops").AsList().size() >= kMinShortOps)
-    return ShortChain(c);
-  return Chain(c);
+  if (size <= cpu::VectorLanes() && c.attr("ops").AsList().size() >= kMinShortOps)
+    return ShortChain(c, size);
+  return Chain(c, size);
 }
 
 const OpRegistration kOps = {
     {kChainOp, "inputs: N*float32 -> output: float32",
-     "N: int; shape: shape; ops: list(string); operands: list(int)", PrepareChain, kInPlace},
+     "N: int; ops: list(string); operands: list(int)", PrepareChain,
+     kElementwise | kPartialShapes | kInPlace},
 };
 
 }  // namespace

@@ -14,8 +14,8 @@
 namespace rillet {
 
 // The traits of a map whose output has its inputs' dtype, and of one whose output has another.
-inline constexpr unsigned kMapsInPlace = kPartialShapes | kWidensHalf | kInPlace;
-inline constexpr unsigned kMaps = kPartialShapes | kWidensHalf;
+inline constexpr unsigned kMaps = kElementwise | kPartialShapes | kWidensHalf;
+inline constexpr unsigned kMapsInPlace = kMaps | kInPlace;
 
 inline constexpr const char* kUnarySignature = "x: T -> y: T";
 inline constexpr const char* kBinarySignature = "x: T, y: T -> z: T";

@@ -105,7 +105,7 @@ Kernel TopK(PrepareContext& c, int64_t k) {
   RequireMinRank(shape, 1, "input");
   const int64_t count = shape.back();
   Require(k >= 0, "k must not be negative, but is ", k);
-  Require(count == kUnknownDim || k <= count, "k is ", k, ", but the last axis has only ", count);
+  Require(count < 0 || k <= count, "k is ", k, ", but the last axis has only ", count);
   RequireIndexFits(c.output_dtype(1), count - 1);
   shape[shape.rank() - 1] = k;
   c.SetShape(0, shape);

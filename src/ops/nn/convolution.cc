@@ -68,8 +68,7 @@ Kernel ImageKernel(PrepareContext& c, const Geometry& geometry, Result result, i
   ScratchPlan scratch(c);
   const auto from = format.Input(scratch, dtype, forward ? geometry.input : geometry.output);
   const auto to = format.Output(scratch, dtype, forward ? geometry.output : geometry.input);
-  const PackedOp sum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.constant(1),
-                     fusion);
+  const PackedOp sum(c, scratch, geometry.Make(c, result, fusion.epilogue()), c.weight(1), fusion);
   return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, from.Read(r, r.in(source)), r.in(1), to.Target(r, r.out(0)));
     to.Write(r, r.out(0));
@@ -167,7 +166,7 @@ Kernel FilterGradient(PrepareContext& c, Family family, Sized sized) {
   ScratchPlan scratch(c);
   const auto input = format.Input(scratch, c.dtype(0), geometry.input);
   const auto gradient = format.Input(scratch, c.dtype(0), geometry.output);
-  const PackedOp sum(c, scratch, geometry.Make(c, Result::kFilterGradient), nullptr);
+  const PackedOp sum(c, scratch, geometry.Make(c, Result::kFilterGradient), {});
   return sum.Describe(geometry.output, geometry.terms(), [=](RunContext& r) {
     sum.Run(r, input.Read(r, r.in(0)), gradient.Read(r, r.in(2)), r.out(0));
   });
@@ -186,15 +185,17 @@ Kernel PrepareFilterGradient(PrepareContext& c) {
 using enum Family;
 using enum Sized;
 
-constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
+constexpr unsigned kTraits = kConvolves | kPartialShapes | kWidensHalf;
 
-constexpr const char* kForward = "input: T, filter: T -> output: T";
-constexpr const char* kToInput = "input_sizes: host int32, filter: T, out_backprop: T -> output: T";
+constexpr const char* kForward = "input: T, filter: packed T -> output: T";
+constexpr const char* kToInput =
+    "input_sizes: host int32, filter: packed T, out_backprop: T -> output: T";
 constexpr const char* kToFilter =
     "input: T, filter_sizes: host int32, out_backprop: T -> output: T";
 constexpr const char* kFromTensors = "input: T, filter: T, out_backprop: T -> output: T";
 constexpr const char* kFused =
-    "input: float32, filter: float32, scale: float32, bias: float32, residuals: N*float32 -> "
+    "input: float32, filter: packed float32, scale: float32, bias: float32, residuals: N*float32 "
+    "-> "
     "output: float32";
 
 constexpr const char* k2DAttrs =
@@ -242,7 +243,7 @@ const OpRegistration kOps = {
      PrepareFilterGradient<kDepthwise>, kTraits},
 
     {"_FusedConv2D",
-     "input: T, filter: T, args: TArgs, host_args: num_host_args*float32 -> output: T",
+     "input: T, filter: packed T, args: TArgs, host_args: num_host_args*float32 -> output: T",
      "T: type; TArgs: list(type); num_args: int; num_host_args: int = 0; strides: list(int); "
      "padding: string; explicit_paddings: list(int) = []; data_format: string = 'NHWC'; "
      "filter_format: string = 'HWIO'; dilations: list(int) = [1,1,1,1]; "
@@ -255,7 +256,7 @@ const OpRegistration kOps = {
        return Forward(c, k2D, Fusion::OfTensorFlow);
      },
      kTraits},
-    {"_FusedDepthwiseConv2dNative", "input: T, filter: T, args: num_args*T -> output: T",
+    {"_FusedDepthwiseConv2dNative", "input: T, filter: packed T, args: num_args*T -> output: T",
      "T: type; num_args: int; strides: list(int); padding: string; data_format: string = 'NHWC'; "
      "dilations: list(int) = [1,1,1,1]; fused_ops: list(string) = []; epsilon: float = 0.0001; "
      "leakyrelu_alpha: float = 0.2",
@@ -265,12 +266,12 @@ const OpRegistration kOps = {
      "N: int; strides: list(int); dilations: list(int); padding: string; "
      "explicit_paddings: list(int) = []; depthwise: bool = false; activation: string = ''; "
      "alpha: float = 0",
-     PrepareRilletConv, kPartialShapes},
+     PrepareRilletConv, kConvolves | kPartialShapes},
     // The same for a strided Conv2DBackpropInput, whose result has this shape.
     {"_RilletConvTranspose", kFused,
      "N: int; shape: shape; strides: list(int); dilations: list(int); padding: string; "
      "explicit_paddings: list(int) = []; activation: string = ''; alpha: float = 0",
-     PrepareRilletConvTranspose},
+     PrepareRilletConvTranspose, kConvolves},
 };
 
 }  // namespace

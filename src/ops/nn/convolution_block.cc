@@ -27,7 +27,7 @@ std::vector<Stage> ReadStages(const PrepareContext& c) {
   const int64_t* field = windows.data();
   int64_t channels = c.shape(0).back();
   for (int index = 0; index < count; ++index) {
-    const int weights = 1 + 3 * index;
+    const int weights = 1 + index, scale = 1 + count + 2 * index;
     const bool depthwise = index == c.attr("depthwise").AsInt();
     cpu::Convolution convolution = {.window = {c.shape(0)[0]},
                                     .in_channels = channels,
@@ -40,9 +40,9 @@ std::vector<Stage> ReadStages(const PrepareContext& c) {
     channels = convolution.out_channels;
     const Fusion fusion = {.channels = channels,
                            .weights = weights,
-                           .scale = present(weights + 1),
-                           .bias = present(weights + 2),
-                           .residual = index + 1 == count ? present(weights + 3) : Fusion::kAbsent,
+                           .scale = present(scale),
+                           .bias = present(scale + 1),
+                           .residual = index + 1 == count ? present(scale + 2) : Fusion::kAbsent,
                            .activation = cpu::ActivationFromName(activations[index]).value(),
                            .alpha = c.attr("alphas").AsFloats()[index]};
     convolution.epilogue = fusion.epilogue();
@@ -75,14 +75,14 @@ Kernel PrepareBlock(PrepareContext& c) {
   std::vector<PackedOp> sums;
   sums.reserve(stages.size());
   for (const auto& [convolution, fusion] : stages)
-    sums.emplace_back(c, scratch, WeightsLike(c.pool(), convolution), c.constant(fusion.weights),
+    sums.emplace_back(c, scratch, WeightsLike(c.pool(), convolution), c.weight(fusion.weights),
                       fusion);
 
   return DescribedKernel{
       "banded", block.multiply_adds(), [=](RunContext& r) {
         const auto bind = [&](size_t stage) {
           if (stage >= sums.size()) return cpu::Contraction::Operands();
-          return sums[stage].Bind(r, r.in(0), r.in(static_cast<int>(1 + 3 * stage)), r.out(0));
+          return sums[stage].Bind(r, r.in(0), r.in(static_cast<int>(1 + stage)), r.out(0));
         };
         block.Run(
             r.pool(),
@@ -92,9 +92,11 @@ Kernel PrepareBlock(PrepareContext& c) {
 }
 
 const OpRegistration kOps = {
-    {kConvBlockOp, "inputs: N*float32 -> output: float32",
-     "N: int; depthwise: int; windows: list(int); activations: list(string); alphas: list(float)",
-     PrepareBlock},
+    {kConvBlockOp,
+     "input: float32, filters: packed N*float32, vectors: M*float32 -> output: float32",
+     "N: int; M: int; depthwise: int; windows: list(int); activations: list(string); alphas: "
+     "list(float)",
+     PrepareBlock, kConvolves},
 };
 
 }  // namespace

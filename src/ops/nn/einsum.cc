@@ -106,8 +106,8 @@ Kernel BinaryKernel(PrepareContext& c, const Equation& equation, Layout output) 
   product.c = *AsMatrices(output, {batch, m, n}, dims, false);
 
   const int b_input = swapped ? 0 : 1;
-  const Tensor* constant = from_b.copies() ? nullptr : c.constant(b_input);
-  product.reuses_b = constant != nullptr;
+  const Weight constant = from_b.copies() ? Weight() : c.weight(b_input);
+  product.reuses_b = static_cast<bool>(constant);
   const PackedOp sum(c, scratch, cpu::MakeMatMul(c.pool(), dtype, product), constant);
   return sum.Describe(*c.outputs()[0].fact.shape, product.k, [=](RunContext& r) {
     sum.Run(r, from_a.Read(r, 1 - b_input), from_b.Read(r, b_input), to.Target(r, r.out(0)));
@@ -116,7 +116,7 @@ Kernel BinaryKernel(PrepareContext& c, const Equation& equation, Layout output) 
 }
 
 Kernel PrepareEinsum(PrepareContext& c) {
-  const Equation equation(c);
+  const Equation equation = EquationOf(c);
   const Shape shape = Pick(equation.dims, equation.output);
   c.SetShape(0, shape);
   Dispatch<NumberTypes>(c.dtype(0), []<class>() {});
@@ -138,7 +138,7 @@ Kernel PrepareEinsum(PrepareContext& c) {
 
 const OpRegistration kOps = {
     {"Einsum", "inputs: N*T -> output: T", "equation: string; N: int; T: type", PrepareEinsum,
-     kPartialShapes | kWidensHalf},
+     kPartialShapes | kWidensHalf | kMultiplies},
 };
 
 }  // namespace

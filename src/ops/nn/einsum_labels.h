@@ -1,36 +1,15 @@
-// What an Einsum's equation says of its operands, for the kernels of every device.
+// An Einsum's operands as matrices, for the kernels of every device.
 #pragma once
 
-#include <array>
 #include <optional>
-#include <string_view>
-#include <vector>
 
 #include "cpu/gemm/matmul.h"
+#include "graph/einsum.h"
 #include "graph/kernel.h"
 
 namespace rillet::einsum {
 
-// A label is a character's code, or kEllipsis + i for the axis that is i from an ellipsis's end.
-// Lists of labels are Shapes.
-inline constexpr int kEllipsis = 256;
-using ByLabel = std::array<int64_t, kEllipsis + kMaxRank>;
-
-bool Contains(const Shape& labels, int64_t label);
-Shape Pick(const ByLabel& values, const Shape& labels);
-Shape Join(Shape first, const Shape& second, const Shape& third = {});
-
-// The label of every axis, and the size of every label.
-struct Equation {
-  explicit Equation(const PrepareContext& c);
-
-  void AddInput(std::string_view term, const Shape& shape);
-
-  std::vector<Shape> inputs;
-  Shape output;
-  Shape ellipsis_shape;
-  ByLabel dims{};
-};
+Equation EquationOf(const PrepareContext& c);
 
 // Where a tensor's labels lie in memory. Axes of one are left out, so broadcasting needs no more,
 // and a repeated label gets the stride of the diagonal.

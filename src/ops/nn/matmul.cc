@@ -58,8 +58,8 @@ Kernel ProductKernel(PrepareContext& c, cpu::MatMul product, const Fusion& fusio
   if (c.shapes_only()) return {};
   // Refuses a size that overflows.
   c.outputs()[0].fact.shape->elements();
-  const Tensor* constant = c.dtype(1) == c.output_dtype(0) ? c.constant(1) : nullptr;
-  product.reuses_b = constant != nullptr;
+  const Weight constant = c.dtype(1) == c.output_dtype(0) ? c.weight(1) : Weight();
+  product.reuses_b = static_cast<bool>(constant);
   product.epilogue = fusion.epilogue();
   ScratchPlan scratch(c);
   const Widened a(c, scratch, 0);
@@ -82,22 +82,17 @@ Kernel PrepareRilletMatMul(PrepareContext& c) {
   RequireRank(b, 2, "b");
   const bool transposed = c.attr("transpose_b").AsBool();
   const int64_t k = b[transposed ? 1 : 0], n = b[transposed ? 0 : 1];
-  PartialShape output = c.attr("shape").AsShape();
-  if (!IsKnown(output)) {
-    Require(output && output->rank() > 0, "shape must have axes, but is ", ToString(output));
-    RequireRank(c.shape(0), output->rank(), "a");
-    Require(c.shape(0).back() == k, "cannot multiply matrices of shapes ", c.shape(0), " and ", b,
-            transposed ? " (transposed)" : "");
-    output = c.shape(0);
-    (*output)[output->rank() - 1] = n;
-  }
-  const int64_t m =
-      n > 0 ? output->elements() / n : c.shape(0).elements() / std::max<int64_t>(k, 1);
-  Require(MultiplyDims(m, n) == output->elements() && MultiplyDims(m, k) == c.shape(0).elements(),
-          "the product of ", c.shape(0), " and ", b, " cannot have shape ", *output);
-  c.SetShape(0, *output);
+  const Shape& a = c.shape(0);
+  const auto row_axes = static_cast<int>(a.rank() - c.attr("summed_axes").AsInt());
+  const int64_t rank = c.attr("rank").AsInt();
+  Require(row_axes >= 0 && Compatible(rank, a.rank()) && Compatible(a.From(row_axes).elements(), k),
+          "cannot multiply matrices of shapes ", a, " and ", b, transposed ? " (transposed)" : "");
+  Shape output = a.Slice(0, row_axes);
+  const int64_t m = output.elements();
+  output.Append(Shape(c.attr("columns").AsInts()));
+  c.SetShape(0, output);
   return ProductKernel(c, cpu::MatMul::Dense(m, n, k, false, transposed),
-                       Fusion::OfRillet(c, *output, n));
+                       Fusion::OfRillet(c, output, n));
 }
 
 // The strides of `shape` along the batch axes, the first of which it may lack or have only one of.
@@ -136,12 +131,12 @@ Kernel PrepareBatchMatMul(PrepareContext& c) {
   return BatchMatMul(c, kBroadcasts);
 }
 
-constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
+constexpr unsigned kTraits = kMultiplies | kPartialShapes | kWidensHalf;
 constexpr const char* kBatchAttrs =
     "T: type; adj_x: bool = false; adj_y: bool = false; grad_x: bool = false; grad_y: bool = false";
 
 const OpRegistration kOps = {
-    {"MatMul", "a: T, b: T -> product: T",
+    {"MatMul", "a: T, b: packed T -> product: T",
      "transpose_a: bool = false; transpose_b: bool = false; T: type; grad_a: bool = false; "
      "grad_b: bool = false",
      PrepareMatMul, kTraits},
@@ -149,23 +144,26 @@ const OpRegistration kOps = {
      "transpose_a: bool = false; transpose_b: bool = false; a_is_sparse: bool = false; "
      "b_is_sparse: bool = false; Ta: type = float32; Tb: type = float32",
      PrepareMatMul, kTraits},
-    {"BatchMatMul", "x: T, y: T -> output: T", kBatchAttrs, PrepareBatchMatMul<false>, kTraits},
-    {"BatchMatMulV2", "x: T, y: T -> output: T", kBatchAttrs, PrepareBatchMatMul<true>, kTraits},
+    {"BatchMatMul", "x: T, y: packed T -> output: T", kBatchAttrs, PrepareBatchMatMul<false>,
+     kTraits},
+    {"BatchMatMulV2", "x: T, y: packed T -> output: T", kBatchAttrs, PrepareBatchMatMul<true>,
+     kTraits},
     {"BatchMatMulV3", "x: Ta, y: Tb -> output: Tout",
      "Ta: type; Tb: type; Tout: type; adj_x: bool = false; adj_y: bool = false; "
      "grad_x: bool = false; grad_y: bool = false",
      PrepareBatchMatMul<true>, kTraits},
-    {"_FusedMatMul", "a: T, b: T, args: num_args*T -> product: T",
+    {"_FusedMatMul", "a: T, b: packed T, args: num_args*T -> product: T",
      "transpose_a: bool = false; transpose_b: bool = false; T: type; num_args: int; "
      "fused_ops: list(string) = []; epsilon: float = 0.0001; leakyrelu_alpha: float = 0.2",
      PrepareFusedMatMul, kTraits},
-    // activation(a b * scale + bias + residual), with a read as a matrix. The scale and the bias
-    // may be empty. Unless `shape` is fully known, only a's last axis is summed.
+    // activation(a b * scale + bias + residual), summed over a's last axes. b's columns become axes
+    // of the sizes `columns`. The scale and the bias may be empty. `rank` is the one that a needs.
     {"_RilletMatMul",
-     "a: float32, b: float32, scale: float32, bias: float32, residuals: N*float32 -> "
+     "a: float32, b: packed float32, scale: float32, bias: float32, residuals: N*float32 -> "
      "output: float32",
-     "N: int; transpose_b: bool = false; shape: shape; activation: string = ''; alpha: float = 0",
-     PrepareRilletMatMul},
+     "N: int; transpose_b: bool = false; summed_axes: int = 1; columns: list(int); rank: int = -1; "
+     "activation: string = ''; alpha: float = 0",
+     PrepareRilletMatMul, kMultiplies | kPartialShapes},
 };
 
 }  // namespace

@@ -6,7 +6,6 @@
 #include "graph/described_kernel.h"
 #include "tensor/possible_tensor.h"
 #include "tensor/reservation.h"
-#include "tensor/stored_weights.h"
 
 namespace rillet {
 namespace {
@@ -37,7 +36,11 @@ Fusion Fusion::OfRillet(const PrepareContext& c, const Shape& output, int64_t ch
   if (c.shape(2).elements() != 0) fusion.scale = ChannelVector(c, 2, channels, "scale");
   if (c.shape(3).elements() != 0) fusion.bias = ChannelVector(c, 3, channels, "bias");
   Require(c.num_inputs() <= 5, "there may be at most one residual");
-  if (c.num_inputs() == 5) fusion.residual = Residual(c, 4, output);
+  if (c.num_inputs() == 5) {
+    Require(Compatible(c.shape(4).elements(), output.elements()), "an addend of shape ", c.shape(4),
+            " does not fit an output of shape ", output);
+    fusion.residual = 4;
+  }
   const std::string& name = c.attr("activation").AsString();
   const auto activation = cpu::ActivationFromName(name);
   Require(activation.has_value(), "there is no activation '", name, "'");
@@ -93,36 +96,36 @@ std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
 }
 
 PackedOp::PackedOp(PrepareContext& c, ScratchPlan& scratch,
-                   std::unique_ptr<cpu::Contraction> contraction, const Tensor* constant,
+                   std::unique_ptr<cpu::Contraction> contraction, const Weight& constant,
                    const Fusion& fusion)
     : contraction_(std::move(contraction)),
       fusion_(fusion),
+      weight_(constant),
       work_at_(scratch.Add(contraction_->scratch_bytes())) {
   if (fusion.batch_norm != Fusion::kAbsent) {
     factors_at_ = scratch.Add(DType::kFloat32, {fusion.channels});
   }
   const std::shared_ptr<const cpu::Packing>& packing = contraction_->packing();
-  if (constant == nullptr) {
+  if (!constant) {
     if (packing) packed_at_ = scratch.Add(packing->bytes());
   } else if (packing) {
-    ShareWeights(c, *constant);
+    ShareWeights(c);
   } else {
-    kept_ = std::make_shared<Tensor>(Unseal(*constant));
+    kept_ = std::make_shared<Tensor>(constant.Read());
   }
 }
 
-void PackedOp::ShareWeights(PrepareContext& c, const Tensor& weights) {
+void PackedOp::ShareWeights(PrepareContext& c) {
   const std::shared_ptr<const cpu::Packing>& packing = contraction_->packing();
   const auto make = [&](const Tensor& plain, std::byte* form) {
     packing->Pack(c.pool(), plain.data<float>(), reinterpret_cast<float*>(form));
   };
-  stored_ = StoredWeights::Of(weights);
-  kept_ = stored_->Form({.layout = packing->layout(),
-                         .bytes = packing->bytes(),
-                         .make = make,
-                         .undo = [packing](const std::byte* form, float* plain) {
-                           packing->Unpack(reinterpret_cast<const float*>(form), plain);
-                         }});
+  kept_ = weight_.Packed({.layout = packing->layout(),
+                          .bytes = packing->bytes(),
+                          .make = make,
+                          .undo = [packing](const std::byte* form, float* plain) {
+                            packing->Unpack(reinterpret_cast<const float*>(form), plain);
+                          }});
 }
 
 const void* PackedOp::ArrangeWeights(RunContext& r, const void* weights) const {

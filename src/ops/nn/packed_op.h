@@ -10,15 +10,13 @@
 
 namespace rillet {
 
-class StoredWeights;
-
 // The steps that follow the sums, and which inputs hold their operands. `output` is the shape of
 // the sums, with `channels` last.
 struct Fusion {
   static constexpr int kAbsent = -1;
 
   // Of _RilletConv and _RilletMatMul: inputs 2 and 3 are the scale and the bias, and 4 the
-  // residual.
+  // residual, which may have any shape with the output's number of elements.
   static Fusion OfRillet(const PrepareContext& c, const Shape& output, int64_t channels);
   // Of the ops that TensorFlow's optimiser writes, from `fused_ops`.
   static Fusion OfTensorFlow(const PrepareContext& c, const Shape& output, int64_t channels);
@@ -52,10 +50,9 @@ std::unique_ptr<cpu::Contraction> CheckedConvolution(const PrepareContext& c,
 // same form. Others are packed in scratch memory on every run.
 class PackedOp {
  public:
-  // `constant` is the weights, as Run() would be given them, if they never change. They may be
-  // sealed, and are then read only through this.
+  // `constant` is the weights, as Run() would be given them, if they never change; else empty.
   PackedOp(PrepareContext& c, ScratchPlan& scratch, std::unique_ptr<cpu::Contraction> contraction,
-           const Tensor* constant, const Fusion& fusion = {});
+           const Weight& constant, const Fusion& fusion = {});
 
   // What Run() gives the contraction. Arranging weights that are not constant may use the pool.
   cpu::Contraction::Operands Bind(RunContext& r, const void* input, const void* weights,
@@ -67,12 +64,12 @@ class PackedOp {
   Kernel Describe(const Shape& sums, int64_t terms, Kernel kernel) const;
 
  private:
-  void ShareWeights(PrepareContext& c, const Tensor& weights);
+  void ShareWeights(PrepareContext& c);
   const void* ArrangeWeights(RunContext& r, const void* weights) const;
 
   std::shared_ptr<const cpu::Contraction> contraction_;
   Fusion fusion_;
-  std::shared_ptr<StoredWeights> stored_;
+  Weight weight_;
   // Constant weights, as the contraction reads them.
   std::shared_ptr<const Tensor> kept_;
   // Parts of the scratch memory.

@@ -97,7 +97,7 @@ Kernel PreparePaddedConvolution(PrepareContext& c) {
   const size_t padded_at = scratch.Add(c.dtype(0), padded);
   const cpu::Convolution convolution = {sliding.Window(padded, filter.Slice(0, 2)), padded[3],
                                         filter[3]};
-  const PackedOp sum(c, scratch, CheckedConvolution(c, convolution), c.constant(filter_input));
+  const PackedOp sum(c, scratch, CheckedConvolution(c, convolution), c.weight(filter_input));
   return sum.Describe(*c.outputs()[0].fact.shape, filter.Slice(0, 3).elements(),
                       [=](RunContext& r) {
                         sample(padded, axes[0], axes[1], r.in(0), r.scratch() + padded_at);

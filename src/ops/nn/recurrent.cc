@@ -26,7 +26,7 @@ class Gates {
         weights_(weights),
         joined_at_(scratch.Add(DType::kFloat32, {batch_, AddDims(features_, cells)})),
         sums_at_(scratch.Add(DType::kFloat32, {batch_, count, cells})),
-        sum_(c, scratch, MakeMatMul(c, count * cells, bias), c.constant(weights), {.bias = bias}) {}
+        sum_(c, scratch, MakeMatMul(c, count * cells, bias), c.weight(weights), {.bias = bias}) {}
 
   const float* Compute(RunContext& r, const float* x, const float* h) const {
     auto* joined = ScratchAt<float>(r, joined_at_);

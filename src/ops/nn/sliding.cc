@@ -117,16 +117,23 @@ cpu::WindowAxis Sliding::Axis(int axis, int64_t input, int64_t taps) const {
                             .stride = strides_[axis],
                             .dilation = dilations_[axis]};
   Require(taps != 0, "the window must not be empty");
-  if (same_ && input >= 0) result.output = CeilDiv(input, result.stride);
-  if (input < 0 || taps < 0) return result;
+  if (same_) {
+    result.output = input >= 0 ? CeilDiv(input, result.stride)
+                               : DivideOpenDim(input, result.stride - 1, result.stride);
+  }
+  if (taps < 0) return result;
 
   const int64_t extent = AddDims(MultiplyDims(taps - 1, result.dilation), 1);
   if (same_) {
-    const int64_t reach = AddDims(std::max<int64_t>(result.output - 1, 0) * result.stride, extent);
-    result.before = std::max<int64_t>(reach - input, 0) / 2;
+    if (input >= 0) result.before = SamePaddingBefore(input, extent, result.stride);
     return result;
   }
   result.before = before_[axis];
+  if (input < 0) {
+    const int64_t offset = before_[axis] + after_[axis] + result.stride - extent;
+    result.output = DivideOpenDim(input, offset, result.stride);
+    return result;
+  }
   const int64_t padded = AddDims(input, before_[axis] + after_[axis]);
   result.output = (AddDims(padded, result.stride) - extent) / result.stride;
   Require(result.output >= 0, "a window of ", extent, " does not fit in a padded input of ", padded,

@@ -126,7 +126,7 @@ RandomSource PrepareSource(PrepareContext& c, Seeding seeding, int first_input) 
   if (seeding == Seeding::kKeyCounter) {
     MergeShapes(c.shape(first), {1}, "the key's shape and [1]");
     const Shape& counter = c.shape(first + 1);
-    Require(counter.rank() == 1 && (counter[0] >= 2 || counter[0] == kUnknownDim),
+    Require(counter.rank() == 1 && (counter[0] >= 2 || counter[0] < 0),
             "counter must be a vector of at least 2 elements, but has shape ", counter);
     RequireRank(c.shape(first + 2), 0, "alg");
     return [first](RunContext& r, uint64_t) {

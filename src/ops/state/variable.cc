@@ -33,7 +33,7 @@ Kernel PrepareRead(PrepareContext& c) {
 Kernel PrepareAssign(PrepareContext& c) {
   return [validate = c.attr("validate_shape").AsBool()](RunContext& r) {
     auto& variable = ObjectOf<Variable>(r.input(0));
-    if (const Tensor old = variable.Snapshot().first; old.valid()) {
+    if (const Constant old = variable.Snapshot().first; old.valid()) {
       const Tensor& value = r.input(1);
       Require(old.dtype() == value.dtype() && (!validate || old.shape() == value.shape()),
               "cannot assign ", value.dtype(), " ", value.shape(), " to variable '",
@@ -51,7 +51,7 @@ Kernel PrepareIsInitialized(PrepareContext& c) {
 
 Kernel PrepareShape(PrepareContext& c) {
   return [dtype = c.output_dtype(0)](RunContext& r) {
-    const Shape shape = ObjectOf<Variable>(r.input(0)).Read().shape();
+    const Shape shape = ObjectOf<Variable>(r.input(0)).shape();
     r.SetOutput(0, IntTensor(dtype, {shape.rank()}, shape));
   };
 }
