@@ -14,6 +14,8 @@ from matplotlib.lines import Line2D
 
 _STYLES = {
     "libtensorflow": {"color": "#d55e00", "marker": "s"},
+    "TensorFlow": {"color": "#d55e00", "marker": "^"},
+    "TensorFlow XLA": {"color": "#a0367f", "marker": "v"},
     "OpenVINO": {"color": "#0072b2", "marker": "o"},
     "ONNX Runtime": {"color": "#007a5a", "marker": "D"},
 }
@@ -26,12 +28,13 @@ def _label(result: Any) -> str:
     return f"{ratio:.{2 if ratio < 10 else 0}f}"
 
 
-def _panel(axes: Any, results: list[Any], models: list[str], peers: list[str]) -> None:
+def _panel(axes: Any, results: list[Any], models: list[str]) -> None:
     for index in range(0, len(models), 2):
         axes.axhspan(index - 0.5, index + 0.5, color="#f2f2f2", linewidth=0)
     axes.axvline(1, color="black", linewidth=1)
     for result in results:
         style, ratios = _STYLES[result["runtime"]], result["ratios"]
+        peers = [other["runtime"] for other in results if other["model"] == result["model"]]
         offset = (peers.index(result["runtime"]) - (len(peers) - 1) / 2) * 0.29
         y = models.index(result["model"]) + offset
         if ratios:
@@ -66,7 +69,7 @@ def draw(record: Any, picture: str) -> None:
     figure = Figure((9, 1.4 + 0.48 * len(models)), layout="constrained")
     [panels] = figure.subplots(1, len(thread_counts), sharey=True, squeeze=False)
     for axes, threads in zip(panels, thread_counts):
-        _panel(axes, [result for result in results if result["threads"] == threads], models, peers)
+        _panel(axes, [result for result in results if result["threads"] == threads], models)
         axes.set_xlim(min(ratios) / 1.3, max(ratios) * 2.5)
         axes.set_title(f"{threads} thread{'s' * (threads > 1)}", fontsize=10)
     marks = [Line2D([], [], markersize=4, **_STYLES[peer]) for peer in peers]

@@ -218,8 +218,8 @@ double SharedTime(std::vector<Model>& callers, double seconds) {
 }
 
 void Measure(const Arguments& arguments) {
-  const std::vector<Value> feeds = ReadValues(arguments, "feed");
-  const std::vector<Value> fetches = ReadValues(arguments, "fetch");
+  const std::vector<Value> feeds = ReadValues(arguments, "run0.feed");
+  const std::vector<Value> fetches = ReadValues(arguments, "run0.fetch");
   const auto check = [&](const Model& model) {
     for (size_t i = 0; i < fetches.size(); ++i) {
       model.CheckResult(i, fetches[i].content, std::stod(arguments.at("rtol")),

@@ -1,7 +1,8 @@
-"""Times one model on OpenVINO or ONNX Runtime, with the arguments and output of model_bench.cc.
+"""Times a runtime's Python package on one model, with the arguments and output of model_bench.cc.
 
-Python is not held against them. The clock starts once NumPy is up, the memory in use by then is
-subtracted, and a run is one native call on inputs and outputs that were bound beforehand.
+The clock starts once NumPy is up, and the memory in use by then is subtracted. With `bound=1` the
+rival is a C program, so a run is one native call on inputs and outputs that were bound beforehand.
+Otherwise it is the call that the package's users make.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _ARGUMENTS = dict(word.split("=", 1) for word in sys.argv[1:])
+_BOUND, _FIXED = (_ARGUMENTS[key] == "1" for key in ("bound", "fixed"))
 
 
 class Value(NamedTuple):
@@ -34,9 +36,27 @@ class Value(NamedTuple):
         raise LookupError(f"the converted model has no {self.names[0]}")
 
 
-class Caller(NamedTuple):
-    run: Callable[[], object]
-    outputs: Callable[[], Sequence[Any]]
+class Run(NamedTuple):
+    feeds: list[Value]
+    fetches: list[Value]
+
+    def inputs(self, known: Sequence[str]) -> dict[str, Any]:
+        return {feed.among(known): feed.array for feed in self.feeds}
+
+    def outputs(self, known: Sequence[str]) -> list[str]:
+        return [fetch.among(known) for fetch in self.fetches]
+
+
+class Call(NamedTuple):
+    """One run, ready to go."""
+
+    start: Callable[[], Any]
+    # The fetches, given what `start` returned.
+    outputs: Callable[[Any], Sequence[Any]]
+
+
+# What loading gives: for each new caller, a call for each run.
+Loaded = Callable[[], list[Call]]
 
 
 def _strings(content: bytes) -> list[bytes]:
@@ -63,7 +83,49 @@ def _values(side: str) -> list[Value]:
     return values
 
 
-def _openvino(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[], Caller]:
+def _runs() -> list[Run]:
+    runs: list[Run] = []
+    while fetches := _values(f"run{len(runs)}.fetch"):
+        runs.append(Run(_values(f"run{len(runs)}.feed"), fetches))
+    return runs
+
+
+def _call(function: Callable[[Any], Any], run: Run, known: Sequence[str]) -> Call:
+    """For a function from inputs by name to outputs by name."""
+    return Call(
+        functools.partial(function, run.inputs(known)),
+        lambda results: [results[name] for name in run.outputs(known)],
+    )
+
+
+def _rillet(runs: Sequence[Run]) -> Loaded:
+    import rillet
+
+    model = rillet.load(_ARGUMENTS["model"], threads=int(_ARGUMENTS["threads"]))
+    signature = model.signatures["serving_default"]
+    return lambda: [_call(model, run, [*signature.inputs, *signature.outputs]) for run in runs]
+
+
+def _tensorflow(runs: Sequence[Run]) -> Loaded:
+    import tensorflow as tf
+
+    tf.config.threading.set_intra_op_parallelism_threads(int(_ARGUMENTS["pool"]))
+    tf.config.threading.set_inter_op_parallelism_threads(int(_ARGUMENTS["callers"]))
+    model = tf.saved_model.load(_ARGUMENTS["model"])
+    signature = model.signatures["serving_default"]
+    known = [*signature.structured_input_signature[1], *signature.structured_outputs]
+    if _ARGUMENTS["xla"] == "1":
+        signature = tf.function(signature, jit_compile=True)
+
+    # `owner` keeps the variables alive.
+    def serve(inputs: dict[str, Any], owner: Any = model) -> dict[str, Any]:
+        results = signature(**{name: tf.constant(array) for name, array in inputs.items()})
+        return {name: tensor.numpy() for name, tensor in results.items()}
+
+    return lambda: [_call(serve, run, known) for run in runs]
+
+
+def _openvino(runs: Sequence[Run]) -> Loaded:
     # The package would also import its converter, which reading a model does not need.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino as ov
@@ -71,7 +133,8 @@ def _openvino(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[], 
     core = ov.Core()
     model = core.read_model(_ARGUMENTS["model"])
     known = [name for port in model.inputs + model.outputs for name in port.names]
-    model.reshape({feed.among(known): ov.PartialShape(feed.array.shape) for feed in feeds})
+    if _FIXED:
+        model.reshape({name: ov.PartialShape(x.shape) for name, x in runs[0].inputs(known).items()})
     options = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",
@@ -82,21 +145,23 @@ def _openvino(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[], 
     }
     compiled = core.compile_model(model, "CPU", options)
 
-    def caller() -> Caller:
+    def calls() -> list[Call]:
         request = compiled.create_infer_request()
-        for feed in feeds:
-            request.set_tensor(feed.among(known), ov.Tensor(feed.array))
+        if not _BOUND:
+            infer = functools.partial(request.infer, share_inputs=True)
+            return [_call(infer, run, known) for run in runs]
+        [run] = runs
+        for name, array in run.inputs(known).items():
+            request.set_tensor(name, ov.Tensor(array))
         # The wrapper's own `infer` converts inputs and outputs in Python.
-        infer = ov._pyopenvino.InferRequest.infer
-        return Caller(
-            functools.partial(infer, request, {}, share_outputs=True, decode_strings=False),
-            lambda: [request.get_tensor(fetch.among(known)).data for fetch in fetches],
-        )
+        native = ov._pyopenvino.InferRequest.infer
+        start = functools.partial(native, request, {}, share_outputs=True, decode_strings=False)
+        return [Call(start, lambda _: [request.get_tensor(y).data for y in run.outputs(known)])]
 
-    return caller
+    return calls
 
 
-def _onnxruntime(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[], Caller]:
+def _onnxruntime(runs: Sequence[Run]) -> Loaded:
     path = Path(_ARGUMENTS["onnx"])
     if not path.exists():
         raise LookupError(f"tf2onnx refused it; see {path.with_suffix('.log')}")
@@ -105,93 +170,100 @@ def _onnxruntime(feeds: Sequence[Value], fetches: Sequence[Value]) -> Callable[[
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = int(_ARGUMENTS["pool"])
-    # Static shapes, as for OpenVINO.
     for name, dims in json.loads(path.with_suffix(".json").read_text()).items():
-        for feed in feeds:
+        for feed in runs[0].feeds if _FIXED else []:
             for dim, size in zip(dims if name in feed.names else [], feed.array.shape):
                 if dim:
                     options.add_free_dimension_override_by_name(dim, size)
     session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
     known = [port.name for port in session.get_inputs() + session.get_outputs()]
-    inputs = {feed.among(known): feed.array for feed in feeds}
-    outputs = [fetch.among(known) for fetch in fetches]
 
-    def caller() -> Caller:
-        if all(array.dtype.kind == "S" for array in inputs.values()):
-            # Strings cannot be bound.
-            texts = {name: np.char.decode(array) for name, array in inputs.items()}
-            run = functools.partial(session.run, outputs, texts)
-            return Caller(run, run)
+    def call(run: Run) -> Call:
+        inputs, outputs = run.inputs(known), run.outputs(known)
+        texts = {name: np.char.decode(x) for name, x in inputs.items() if x.dtype.kind == "S"}
+        # Strings cannot be bound.
+        if texts or not _BOUND:
+            return Call(functools.partial(session.run, outputs, inputs | texts), list)
         binding = session.io_binding()
         for name, array in inputs.items():
             binding.bind_cpu_input(name, array)
         for name in outputs:
             binding.bind_output(name)
-        run = functools.partial(session._sess.run_with_iobinding, binding._iobinding, None)
-        return Caller(run, binding.copy_outputs_to_cpu)
+        start = functools.partial(session._sess.run_with_iobinding, binding._iobinding, None)
+        return Call(start, lambda _: binding.copy_outputs_to_cpu())
 
-    return caller
+    return lambda: [call(run) for run in runs]
 
 
 def _memory(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def _check(caller: Caller, fetches: Sequence[Value]) -> None:
-    rtol, atol = float(_ARGUMENTS["rtol"]), float(_ARGUMENTS["atol"])
-    for actual, (names, expected) in zip(caller.outputs(), fetches):
+def _check(call: Call, result: Any, run: Run) -> None:
+    for actual, (names, expected) in zip(call.outputs(result), run.fetches):
         if actual.size != expected.size:
             raise ValueError(f"{names[0]} has the wrong size")
+        exact = expected.dtype.kind != "f"
+        rtol, atol = (0 if exact else float(_ARGUMENTS[key]) for key in ("rtol", "atol"))
         if not np.allclose(actual.ravel(), expected.ravel(), rtol, atol):
             error = np.abs(actual.ravel() - expected.ravel()).max()
             raise ValueError(f"{names[0]} is wrong by up to {error:.2g}")
 
 
-def _median_time(run: Callable[[], object], seconds: float) -> float:
+def _repeat(calls: Sequence[Call], end: float) -> tuple[list[float], list[Any]]:
+    """Goes through the calls at least once. Gives each pass's mean time, and the last results."""
+    starts = [call.start for call in calls]
+    results: list[Any] = [None] * len(calls)
     times: list[float] = []
-    end = perf_counter() + seconds
     while not times or perf_counter() < end:
-        before = perf_counter()
-        run()
-        times.append(perf_counter() - before)
-    return statistics.median(times)
+        total = 0.0
+        for index, start in enumerate(starts):
+            before = perf_counter()
+            results[index] = start()
+            total += perf_counter() - before
+        times.append(total / len(calls))
+    return times, results
 
 
-def _repeat(caller: Caller, end: float) -> int:
-    count = 0
-    while count == 0 or perf_counter() < end:
-        caller.run()
-        count += 1
-    return count
-
-
-def _shared_time(callers: Sequence[Caller], seconds: float) -> float:
-    """The time that passes for each result, while all callers run at once."""
+def _time(callers: Sequence[list[Call]], seconds: float) -> tuple[float, list[list[Any]]]:
+    """The latency, and each caller's results. With several, the time that passes for a result."""
     start = perf_counter()
+    if len(callers) == 1:
+        times, results = _repeat(callers[0], start + seconds)
+        return statistics.median(times), [results]
     with ThreadPoolExecutor(len(callers)) as pool:
-        total = sum(pool.map(functools.partial(_repeat, end=start + seconds), callers))
-    return (perf_counter() - start) / total
+        outcomes = list(pool.map(functools.partial(_repeat, end=start + seconds), callers))
+    count = sum(len(times) * len(results) for times, results in outcomes)
+    return (perf_counter() - start) / count, [results for _, results in outcomes]
+
+
+_LOADERS = {
+    "rillet": _rillet,
+    "tensorflow": _tensorflow,
+    "openvino": _openvino,
+    "onnxruntime": _onnxruntime,
+}
 
 
 def _measure() -> None:
-    feeds, fetches = _values("feed"), _values("fetch")
-    load = {"openvino": _openvino, "onnxruntime": _onnxruntime}[_ARGUMENTS["peer"]]
-    baseline = _memory("VmRSS") - sum(value.array.nbytes for value in feeds + fetches)
+    runs = _runs()
+    values = [value for run in runs for value in run.feeds + run.fetches]
+    baseline = _memory("VmRSS") - sum(value.array.nbytes for value in values)
 
     launch = perf_counter()
-    new_caller = load(feeds, fetches)
+    new_caller = _LOADERS[_ARGUMENTS["peer"]](runs)
     callers = [new_caller()]
-    callers[0].run()
+    first = callers[0][0].start()
     cold_start = perf_counter() - launch
-    _check(callers[0], fetches)
+    _check(callers[0][0], first, runs[0])
     callers += [new_caller() for _ in range(1, int(_ARGUMENTS["callers"]))]
 
     for seconds in map(float, sys.stdin):
-        alone = len(callers) == 1
-        latency = _median_time(callers[0].run, seconds) if alone else _shared_time(callers, seconds)
+        latency, results = _time(callers, seconds)
         peak = _memory("VmHWM") - baseline
-        for caller in callers if _ARGUMENTS["stateless"] == "1" else []:
-            _check(caller, fetches)
+        for calls, own in zip(callers, results) if _ARGUMENTS["stateless"] == "1" else []:
+            for call, result, run in zip(calls, own, runs):
+                _check(call, result, run)
         figures = {"latency": latency, "cold_start": cold_start, "peak_bytes": peak}
         print(json.dumps(figures), flush=True)
 

@@ -5,30 +5,37 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
 
 from tools.dev import bench_peers, bench_report, models
-from tools.dev.bench_case import read_case
+from tools.dev.bench_case import Case, read_case
 from tools.dev.bench_report import Result
 from tools.dev.bench_runners import (
+    BASELINE,
     OURS,
-    PEERS,
     CannotRun,
     Job,
     Measurement,
     Runner,
     Setting,
+    peer_runtimes,
     switches,
+    version,
 )
 from tools.dev.build import build
-from tools.dev.environment import ROOT
+from tools.dev.environment import BUILD, ROOT
 from tools.dev.oracle import chosen
+from tools.dev.package import wheel
 
+GROUPS = {"headline": models.HEADLINE, "others": models.OTHERS, "workloads": [*models.WORKLOADS]}
 _PUBLIC_MODELS = ROOT.parent / "shared/models"
 # A runtime that takes more seconds than this to start keeps its process from round to round.
 _SLOW_START = 1.0
@@ -44,6 +51,9 @@ class Options:
     callers: int
     rounds: int
     seconds: float
+    # Other builds of Rillet: a libtensorflow.so, a wheel, or one of each.
+    baselines: Sequence[Path]
+    fixed_shapes: bool
 
 
 @dataclass
@@ -120,7 +130,7 @@ class Entry:
 def _play_round(entries: Sequence[Entry], job: Job, seconds: float) -> None:
     for entry in entries:
         entry.start_round(job)
-    quickest = min((entry.runner.start.latency for entry in entries if entry.runner), default=0)
+    quickest = min((entry.runner.least_turn for entry in entries if entry.runner), default=0)
     turns = max(int(seconds / max(quickest, _TURN_SECONDS)), 1)
     for entry in [*entries] * turns:
         entry.take_turn(_TURN_SECONDS)
@@ -131,7 +141,9 @@ def _play_round(entries: Sequence[Entry], job: Job, seconds: float) -> None:
 
 def _compare(job: Job, options: Options) -> list[Result]:
     """Settings are chosen at the job's own number of threads, which is the most."""
-    entries = [Entry(OURS), *(Entry(PEERS[peer]) for peer in options.peers)]
+    entries = [
+        Entry(runtime) for runtime in (*job.rillets, *peer_runtimes(options.peers, job.case))
+    ]
     results = []
     with contextlib.ExitStack() as cleanup:
         for entry in entries:
@@ -148,13 +160,41 @@ def _compare(job: Job, options: Options) -> list[Result]:
     return sorted(results, key=lambda result: result.threads)
 
 
-def _folders(names: Sequence[str]) -> list[Path]:
+def _folders(names: Sequence[str]) -> dict[str, Path]:
+    """The folder of each row's case, exported if need be."""
     public = sorted(path.parent.name for path in _PUBLIC_MODELS.glob("*/case.json"))
-    names = chosen(names or models.HEADLINE, [*models.ALL, "others", *public])
-    names = [each for name in names for each in (models.OTHERS if name == "others" else [name])]
-    if exported := [name for name in names if name in models.ALL]:
-        models.export(exported)
-    return [(models.FOLDER if name in models.ALL else _PUBLIC_MODELS) / name for name in names]
+    names = chosen(names or ["headline"], [*models.ALL, *models.WORKLOADS, *GROUPS, *public])
+    rows = [row for name in names for row in GROUPS.get(name, [name])]
+    exported = {row: row for row in models.ALL}
+    exported |= {row: workload.model for row, workload in models.WORKLOADS.items()}
+    own = [row for row in rows if row in exported]
+    folders = dict(zip(own, models.export([exported[row] for row in own]))) if own else {}
+    return {row: folders.get(row, _PUBLIC_MODELS / row) for row in rows}
+
+
+def _case(name: str, folder: Path, batch: int, built: Path) -> Case:
+    stateless = folder.parent != _PUBLIC_MODELS
+    workload = models.WORKLOADS.get(name)
+    return read_case(name, folder, batch, stateless, workload, built / "bin/rillet")
+
+
+def _rillets(ours: Path, baselines: Sequence[Path]) -> dict[str, Path]:
+    """Our wheel or library, and the baseline of the same kind if there is one."""
+    alike = [path for path in baselines if (path.suffix == ".whl") == (ours.suffix == ".whl")]
+    return {OURS: ours, BASELINE: alike[-1].resolve()} if alike else {OURS: ours}
+
+
+def _packages(baselines: Sequence[Path]) -> dict[str, Path]:
+    """Builds our wheel, and unpacks it and the baseline's."""
+    folder = ROOT / "build/bench-packages"
+    shutil.rmtree(folder, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        wheel(Path(scratch), BUILD.ensure() / "bin/python")
+        wheels = _rillets(next(Path(scratch).iterdir()), baselines)
+        for runtime, path in wheels.items():
+            with zipfile.ZipFile(path) as archive:
+                archive.extractall(folder / runtime)
+    return {runtime: folder / runtime for runtime in wheels}
 
 
 def bench(names: Sequence[str], options: Options, markdown: bool, chart: bool) -> None:
@@ -162,23 +202,29 @@ def bench(names: Sequence[str], options: Options, markdown: bool, chart: bool) -
     counts = (options.rounds, options.batch, options.callers, *options.thread_counts)
     if min(counts) < 1 or max(options.thread_counts) > cpus:
         sys.exit(f"Expected a batch, callers and rounds of at least 1, and 1 to {cpus} threads")
+    if absent := [str(path) for path in options.baselines if not path.is_file()]:
+        sys.exit(f"Expected a libtensorflow.so or a wheel, but there is no {', '.join(absent)}")
     folders = _folders(names)
     built = build("model_bench", "tensorflow", "bin/rillet")
-    cases = [
-        read_case(folder, options.batch, folder.parent == models.FOLDER, built / "bin/rillet")
-        for folder in folders
-    ]
-    for case in cases if "onnxruntime" in options.peers else []:
-        bench_peers.onnx_model(case)
-    if set(options.peers) != {"libtensorflow"}:
-        print(f"\n{bench_peers.versions()}")
+    cases = [_case(name, folder, options.batch, built) for name, folder in folders.items()]
+    libraries = _rillets(built / "lib/libtensorflow.so.2", options.baselines)
+    packages = _packages(options.baselines) if any(case.workload for case in cases) else {}
+    versions = {}
+    for case in cases:
+        for runtime in peer_runtimes(options.peers, case):
+            versions[runtime] = version(runtime)
+            if runtime == "ONNX Runtime":
+                bench_peers.onnx_model(case)
+    print("\n" + ", ".join(f"{runtime} {number}" for runtime, number in versions.items()))
 
     conditions = f"Batch {options.batch}, {options.callers} caller{'s' * (options.callers > 1)}"
     caption = f"{conditions}. Median and range of {options.rounds} rounds."
     print(f"\nRatio: the peer's time over Rillet's. {caption}\n{bench_report.HEADER}")
     results = []
     for case in cases:
-        job = Job(built, case, max(options.thread_counts), options.callers)
+        rillets = packages if case.workload else libraries
+        threads = max(options.thread_counts)
+        job = Job(built, case, rillets, threads, options.callers, options.fixed_shapes)
         for result in _compare(job, options):
             print(bench_report.row(result), flush=True)
             results.append(result)

@@ -1,4 +1,4 @@
-"""What `./dev bench` times: the first run of a model's case, with its expected outputs."""
+"""What `./dev bench` times: runs of a model's case, with their expected outputs."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ import base64
 import json
 import subprocess
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from tools.dev.models import Workload
 
 _FLOAT32 = "<f4"
 _STRING = "string"
@@ -26,16 +29,22 @@ class Value:
 
 
 @dataclass(frozen=True)
+class Run:
+    feeds: list[Value]
+    fetches: list[Value]
+
+
+@dataclass(frozen=True)
 class Case:
     name: str
     model: Path
-    feeds: list[Value]
-    # Only those of float32.
-    fetches: list[Value]
+    runs: list[Run]
     rtol: float
     atol: float
     # Whether later runs are known to give the first one's outputs.
     stateless: bool
+    # With none, there is one run, whose fetches are of float32, and it goes through the C ABI.
+    workload: Workload | None
 
 
 def _read_array(path: Path) -> tuple[str, tuple[int, ...], bytes]:
@@ -56,22 +65,29 @@ def _signature_keys(rillet: Path, model: Path) -> dict[str, str]:
     return {entry["tensor"]: key for side in sides for key, entry in side.items()}
 
 
-def read_case(folder: Path, batch: int, stateless: bool, rillet: Path) -> Case:
+def read_case(
+    name: str, folder: Path, batch: int, stateless: bool, workload: Workload | None, rillet: Path
+) -> Case:
     """A batch is that many copies of the case's own, along the first axis."""
     spec = json.loads((folder / "case.json").read_text())
     model = folder / spec["model"]
     keys = _signature_keys(rillet, model)
 
-    def read(name: str, file: str) -> Value:
-        dtype, shape, content = _read_array(folder / file)
-        if shape:
-            shape, content = (shape[0] * batch, *shape[1:]), content * batch
-        return Value(name, keys.get(name, name), dtype, shape, content)
+    def read(files: Mapping[str, str]) -> list[Value]:
+        values = []
+        for tensor, file in files.items():
+            dtype, shape, content = _read_array(folder / file)
+            if shape:
+                shape, content = (shape[0] * batch, *shape[1:]), content * batch
+            values.append(Value(tensor, keys.get(tensor, tensor), dtype, shape, content))
+        return values
 
-    run = spec["runs"][0]
-    feeds = [read(*item) for item in run["feeds"].items()]
-    fetches = [read(*item) for item in run["fetches"].items()]
-    fetches = [fetch for fetch in fetches if fetch.dtype == _FLOAT32]
-    if not fetches or any(feed.dtype not in (_FLOAT32, _STRING) for feed in feeds):
-        sys.exit(f"{folder.name}: expected float32 or string feeds, and a float32 fetch")
-    return Case(folder.name, model, feeds, fetches, spec["rtol"], spec["atol"], stateless)
+    timed = spec["runs"][workload.runs if workload else slice(1)]
+    runs = [Run(read(run["feeds"]), read(run["fetches"])) for run in timed]
+    if not workload:
+        [run] = runs
+        fetches = [fetch for fetch in run.fetches if fetch.dtype == _FLOAT32]
+        if not fetches or any(feed.dtype not in (_FLOAT32, _STRING) for feed in run.feeds):
+            sys.exit(f"{name}: expected float32 or string feeds, and a float32 fetch")
+        runs = [Run(run.feeds, fetches)]
+    return Case(name, model, runs, spec["rtol"], spec["atol"], stateless, workload)

@@ -44,7 +44,8 @@ def python() -> Path:
 def onnx_model(case: Case) -> Path:
     """Where the case's conversion is. If tf2onnx refused it, there is only a log beside that."""
     stamp = f"{case.model} {case.model.stat().st_mtime_ns}".encode()
-    path = FOLDER / "onnx" / f"{case.name}-{hashlib.sha256(stamp).hexdigest()[:12]}.onnx"
+    name = case.model.parent.name
+    path = FOLDER / "onnx" / f"{name}-{hashlib.sha256(stamp).hexdigest()[:12]}.onnx"
     log = path.with_suffix(".log")
     if not log.exists():
         command = [str(python()), "-m", "tf2onnx.convert", "--opset=18", f"--output={path}"]
@@ -52,9 +53,9 @@ def onnx_model(case: Case) -> Path:
             command += [f"--saved-model={case.model}", "--signature_def=serving_default"]
         else:
             command.append(f"--graphdef={case.model}")
-            command.append(f"--inputs={','.join(feed.name for feed in case.feeds)}")
-            command.append(f"--outputs={','.join(fetch.name for fetch in case.fetches)}")
-        print(f"Converting {case.name} to ONNX", flush=True)
+            command.append(f"--inputs={','.join(feed.name for feed in case.runs[0].feeds)}")
+            command.append(f"--outputs={','.join(fetch.name for fetch in case.runs[0].fetches)}")
+        print(f"Converting {name} to ONNX", flush=True)
         path.parent.mkdir(exist_ok=True)
         variables = {**os.environ, **VARIABLES, "TF_USE_LEGACY_KERAS": "1"}
         result = subprocess.run(command, env=variables, capture_output=True)
@@ -66,11 +67,7 @@ def onnx_model(case: Case) -> Path:
     return path
 
 
-def versions() -> str:
-    prefixes = (python().parent.parent, ORACLE.prefix)
-    path = [str(site) for prefix in prefixes for site in prefix.glob("lib/python3*/site-packages")]
-    found = (
-        next(iter(importlib.metadata.distributions(name=name, path=path)))
-        for name in ("tensorflow", "openvino", "onnxruntime", "tf2onnx")
-    )
-    return ", ".join(f"{package.metadata['Name']} {package.version}" for package in found)
+def version(name: str, prefix: Path) -> str:
+    """Of a Python package in an environment."""
+    path = list(map(str, prefix.glob("lib/python3*/site-packages")))
+    return next(iter(importlib.metadata.distributions(name=name, path=path))).version

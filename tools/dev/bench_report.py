@@ -56,12 +56,12 @@ def row(result: Result) -> str:
 
 def _table(results: Sequence[Result], cell: Callable[[Result], str]) -> str:
     runtimes = dict.fromkeys(result.runtime for result in results)
-    rows: dict[tuple[str, str], list[str]] = {}
+    rows: dict[tuple[str, str], dict[str, str]] = {}
     for result in results:
         text = "cannot run" if result.failure else cell(result)
-        rows.setdefault((f"`{result.model}`", str(result.threads)), []).append(text)
+        rows.setdefault((f"`{result.model}`", str(result.threads)), {})[result.runtime] = text
     lines = [["Model", "Threads", *runtimes], ["---"] * (2 + len(runtimes))]
-    lines += [[*key, *cells] for key, cells in rows.items()]
+    lines += [[*key, *(cells.get(name, "") for name in runtimes)] for key, cells in rows.items()]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

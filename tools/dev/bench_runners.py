@@ -12,14 +12,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tools.dev import bench_peers
+from tools.dev import bench_peers, hub
 from tools.dev.bench_case import Case
 from tools.dev.environment import ORACLE, ROOT
 
 OURS = "Rillet"
-# By what `--peers` calls them.
-PEERS = {"libtensorflow": "libtensorflow", "openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
-
+# Another build of Rillet.
+BASELINE = "Baseline"
+# As `--peers` calls them.
+PEERS = ["libtensorflow", "openvino", "onnxruntime"]
 
 # A run that is longer than this gains nothing from warm caches.
 _WARMED_SECONDS = 0.05
@@ -33,13 +34,17 @@ class CannotRun(Exception):
 class Job:
     build: Path
     case: Case
+    # Of OURS and perhaps BASELINE: the library, or for a workload the folder of the Python package.
+    rillets: Mapping[str, Path]
     threads: int
     callers: int
+    # Whether peers are told the shapes of a workload that has only one run.
+    fixed_shapes: bool
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Times are in seconds. Latency is the median of warm runs."""
+    """Times are in seconds. Latency is that of one warm run, as docs/benchmark.md defines it."""
 
     setting: str
     latency: float
@@ -69,14 +74,34 @@ class Setting:
     divided: bool = False
 
 
+def peer_runtimes(peers: Sequence[str], case: Case) -> list[str]:
+    """What stands for the chosen peers on this case."""
+    if case.workload and case.workload.decodes:
+        known = {"libtensorflow": ["TensorFlow", "TensorFlow XLA"]}
+    else:
+        known = {
+            "libtensorflow": ["TensorFlow" if case.workload else "libtensorflow"],
+            "openvino": ["OpenVINO"],
+            "onnxruntime": ["ONNX Runtime"],
+        }
+    return [runtime for peer in peers for runtime in known.get(peer, [])]
+
+
+def version(runtime: str) -> str:
+    if runtime == "libtensorflow":
+        return bench_peers.version("tensorflow", ORACLE.ensure())
+    if runtime.startswith("TensorFlow"):
+        return bench_peers.version("tensorflow", hub.python().parent.parent)
+    return bench_peers.version(runtime.lower().replace(" ", ""), bench_peers.python().parent.parent)
+
+
 def switches(runtime: str, job: Job) -> list[str]:
     """The fields of Setting that are worth trying."""
-    if runtime == OURS:
+    if runtime in job.rillets:
         return []
-    tensorflow = runtime == "libtensorflow"
     worthwhile = {
-        "onednn": tensorflow,
-        "pooled": tensorflow and job.threads > 1,
+        "onednn": runtime in ("libtensorflow", "TensorFlow"),
+        "pooled": runtime == "libtensorflow" and job.threads > 1,
         "divided": min(job.callers, job.threads) > 1,
     }
     return [name for name, worth in worthwhile.items() if worth]
@@ -91,12 +116,35 @@ def _config(intra_op: int, inter_op: int) -> bytes:
     return b"\x10" + _varint(intra_op) + b"\x28" + _varint(inter_op)
 
 
-def _hosted(job: Job, label: str, *arguments: str) -> Launch:
-    command = [bench_peers.python(), ROOT / "bench/models/peer_bench.py", *arguments]
-    return Launch(label, [*command, f"threads={job.threads}"], b"", bench_peers.VARIABLES)
+def _hosted(
+    job: Job,
+    label: str,
+    *arguments: str,
+    python: Path | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Launch:
+    case = job.case
+    fixed = not case.workload or (job.fixed_shapes and len(case.runs) == 1)
+    modes = [f"threads={job.threads}", f"bound={not case.workload:d}", f"fixed={fixed:d}"]
+    command = [python or bench_peers.python(), ROOT / "bench/models/peer_bench.py"]
+    return Launch(
+        label, [*command, *arguments, *modes], b"", {**bench_peers.VARIABLES, **(variables or {})}
+    )
+
+
+def _linked(
+    job: Job, label: str, library: Path, config: bytes, variables: Mapping[str, str]
+) -> Launch:
+    return Launch(label, [job.build / "bin/model_bench", f"library={library}"], config, variables)
 
 
 def _launch(runtime: str, setting: Setting, job: Job) -> Launch:
+    if rillet := job.rillets.get(runtime):
+        if job.case.workload:
+            # The hub's Python is the build's, for which the wheel is made.
+            path = {"PYTHONPATH": str(rillet)}
+            return _hosted(job, "default", "peer=rillet", python=hub.python(), variables=path)
+        return _linked(job, "default", rillet, _config(job.threads, 0), {})
     shares = min(job.callers, job.threads) if setting.divided else 1
     pool = job.threads // shares
     if runtime == "OpenVINO":
@@ -104,17 +152,16 @@ def _launch(runtime: str, setting: Setting, job: Job) -> Launch:
     if runtime == "ONNX Runtime":
         model = bench_peers.onnx_model(job.case)
         return _hosted(job, f"intra-op {pool}", "peer=onnxruntime", f"onnx={model}", f"pool={pool}")
-    prefix = job.build if runtime == OURS else ORACLE.ensure()
-    command = [job.build / "bin/model_bench", f"library={prefix / 'lib/libtensorflow.so.2'}"]
-    if runtime == OURS:
-        return Launch("default", command, _config(job.threads, 0))
+    label = f"oneDNN {setting.onednn:d}, intra-op {pool}"
+    variables = {"TF_ENABLE_ONEDNN_OPTS": f"{setting.onednn:d}", "OMP_NUM_THREADS": str(pool)}
+    if runtime != "libtensorflow":
+        arguments = ["peer=tensorflow", f"xla={runtime.endswith('XLA'):d}", f"pool={pool}"]
+        return _hosted(job, label, *arguments, python=hub.python(), variables=variables)
     # -1 runs ops on the calling thread, which is best when there is one CPU.
     inter_op = job.threads if setting.pooled and job.threads > 1 else -1
-    return Launch(
-        f"oneDNN {setting.onednn:d}, intra-op {pool}, inter-op {inter_op}",
-        command,
-        _config(pool, inter_op),
-        {"TF_ENABLE_ONEDNN_OPTS": f"{setting.onednn:d}", "OMP_NUM_THREADS": str(pool)},
+    library = ORACLE.ensure() / "lib/libtensorflow.so.2"
+    return _linked(
+        job, f"{label}, inter-op {inter_op}", library, _config(pool, inter_op), variables
     )
 
 
@@ -130,7 +177,12 @@ def _arguments(job: Job, config: bytes, folder: Path) -> dict[str, object]:
         "stateless": int(case.stateless),
         "callers": job.callers,
     }
-    for side, values in [("feed", case.feeds), ("fetch", case.fetches)]:
+    sides = {
+        f"run{number}.{side}": values
+        for number, run in enumerate(case.runs)
+        for side, values in [("feed", run.feeds), ("fetch", run.fetches)]
+    }
+    for side, values in sides.items():
         for index, value in enumerate(values):
             key = f"{side}{index}"
             (folder / key).write_bytes(value.content)
@@ -171,6 +223,8 @@ class Runner:
         self._resources.callback(self._process.kill)
         # Its peak is that of two runs, before a list of times can add to it.
         self.start = self._run(0)
+        # A turn goes through all of the case's runs.
+        self.least_turn = self.start.latency * len(job.case.runs)
         self._process.send_signal(signal.SIGSTOP)
 
     def _run(self, seconds: float) -> Measurement:
@@ -188,8 +242,7 @@ class Runner:
 
     def take_turn(self, seconds: float) -> Measurement:
         self._process.send_signal(signal.SIGCONT)
-
-        if self.start.latency < _WARMED_SECONDS:
+        if self.least_turn < _WARMED_SECONDS:
             self._run(seconds / 4)
         latency = self._run(seconds).latency
         self._process.send_signal(signal.SIGSTOP)

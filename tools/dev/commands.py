@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from tools.dev import bench_memory, c_api, models, oracle
-from tools.dev.bench import Options, bench
+from tools.dev.bench import GROUPS, Options, bench
 from tools.dev.bench_runners import PEERS
 from tools.dev.build import build, install
 from tools.dev.demo import demo
@@ -43,7 +43,16 @@ def _bench(args: argparse.Namespace) -> None:
     if args.names[:1] == ["memory"]:
         bench_memory.run(args.names[1:])
         return
-    options = Options(args.peers, args.threads, args.batch, args.callers, args.rounds, args.seconds)
+    options = Options(
+        args.peers,
+        args.threads,
+        args.batch,
+        args.callers,
+        args.rounds,
+        args.seconds,
+        args.baseline,
+        args.fixed_shapes,
+    )
     bench(args.names, options, args.markdown, args.chart)
 
 
@@ -109,9 +118,21 @@ def main() -> int:
     command.set_defaults(action=_oracle)
 
     command = commands.add_parser("bench", help="time Rillet and its peers side by side")
-    names = f"{', '.join(models.ALL)}, others, a case in ../shared/models, or memory"
+    names = ", ".join(
+        [*models.ALL, *models.WORKLOADS, *GROUPS, "a case in ../shared/models, or memory"]
+    )
     command.add_argument("names", nargs="*", metavar="MODEL", help=names)
-    command.add_argument("--peers", nargs="+", choices=list(PEERS), default=list(PEERS))
+    command.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    command.add_argument(
+        "--baseline",
+        type=Path,
+        action="append",
+        default=[],
+        help="another build of Rillet to time: its libtensorflow.so, or for workloads its wheel",
+    )
+    command.add_argument(
+        "--fixed-shapes", action="store_true", help="tell peers the shapes of a one-run workload"
+    )
     command.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     command.add_argument("--batch", type=int, default=1)
     command.add_argument("--callers", type=int, default=1, help="how many threads call at once")

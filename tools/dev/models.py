@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+from tools.dev import hub
 from tools.dev.build import build
 from tools.dev.environment import BUILD, CACHE, ORACLE
 from tools.dev.oracle import VARIABLES, chosen
 
 # Raise the number whenever tools/oracle/write_models.py would write something else.
-FOLDER = CACHE / "models-2"
+FOLDER = CACHE / "models-3"
 HEADLINE = [
     "resnet50",
     "mobilenet_v2",
@@ -34,15 +36,50 @@ OTHERS = [
 ]
 ALL = [*HEADLINE, "any_size", *OTHERS]
 
+# The same goes for this number and tools/oracle/write_pretrained.py.
+_PRETRAINED_FOLDER = CACHE / "pretrained-1"
+_PRETRAINED = ["minilm", "distilbert", "distilgpt2", "vit", "resnet50_nchw", "whisper_encoder"]
+
+
+class Workload(NamedTuple):
+    """Some runs of a model's case, which are timed through each runtime's Python package."""
+
+    model: str
+    runs: slice = slice(1)
+    # Whether it is a decoding loop. Only TensorFlow has the ops of one.
+    decodes: bool = False
+
+
+WORKLOADS = {
+    "minilm_lengths": Workload("minilm", slice(1, 41)),
+    "minilm_query": Workload("minilm"),
+    "distilbert": Workload("distilbert"),
+    "distilgpt2": Workload("distilgpt2", decodes=True),
+    "mobilenet_sizes": Workload("any_size", slice(0, None, 2)),
+    "vit": Workload("vit"),
+    "resnet50_nchw": Workload("resnet50_nchw"),
+    "whisper_encoder": Workload("whisper_encoder"),
+}
+
+
+def _folder(name: str) -> Path:
+    return (_PRETRAINED_FOLDER if name in _PRETRAINED else FOLDER) / name
+
 
 def export(names: Sequence[str]) -> list[Path]:
     """The folder of each named model's case, exported if need be."""
-    if absent := [name for name in chosen(names, ALL) if not (FOLDER / name).exists()]:
+    names = chosen(names, [*ALL, *_PRETRAINED])
+    absent = [name for name in dict.fromkeys(names) if not _folder(name).exists()]
+    if pretrained := [name for name in absent if name in _PRETRAINED]:
+        hub.run_module("write_pretrained", _PRETRAINED_FOLDER, *pretrained)
+    if seeded := [name for name in absent if name in ALL]:
         # By the TensorFlow that matches the peers, which must all be able to read the models.
-        ORACLE.run("python", "-m", "tools.oracle.write_models", FOLDER, *absent, extra=VARIABLES)
-    return [FOLDER / name for name in names or ALL]
+        ORACLE.run("python", "-m", "tools.oracle.write_models", FOLDER, *seeded, extra=VARIABLES)
+    return [_folder(name) for name in names]
 
 
 def compare(names: Sequence[str]) -> None:
-    tests = ":".join(f"Models.{folder.name}" for folder in export(names))
-    BUILD.run(build("models_test") / "bin/models_test", f"--gtest_filter={tests}", FOLDER)
+    folders = export(names or [*ALL, *_PRETRAINED])
+    tests = ":".join(f"Models.{folder.name}" for folder in folders)
+    for parent in dict.fromkeys(folder.parent for folder in folders):
+        BUILD.run(build("models_test") / "bin/models_test", f"--gtest_filter={tests}", parent)

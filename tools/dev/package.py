@@ -44,6 +44,11 @@ def _tarball(folder: Path) -> None:
             archive.add(Path(scratch) / name, name, filter=_anonymous)
 
 
+def wheel(folder: Path, python: str | Path) -> None:
+    options = ["-q", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", str(folder)]
+    subprocess.run([wheel_tools(python), "-m", "pip", "wheel", *options, ROOT], check=True)
+
+
 def package(folder: Path, python: str) -> None:
     """Writes both in `folder`. The wheel is for `python`, and from 3.12 on for later ones too."""
     program = shutil.which(python)
@@ -53,8 +58,7 @@ def package(folder: Path, python: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         _tarball(Path(scratch))
-        options = ["-q", "--no-deps", "--no-build-isolation", "--no-cache-dir", "-w", scratch]
-        subprocess.run([wheel_tools(program), "-m", "pip", "wheel", *options, ROOT], check=True)
+        wheel(Path(scratch), program)
         for file in sorted(Path(scratch).iterdir()):
             print(f"{folder / file.name}: {file.stat().st_size / 1e6:.1f} MB")
             shutil.move(file, folder / file.name)

@@ -18,8 +18,10 @@ from tools.oracle.arrays import Array
 from tools.oracle.keras_weights import fit_batch_norms, images, randomize, require_dependence
 from tools.oracle.model_case import export_v1, make_case, write_case
 
-# The benchmark times the first run.
+# The benchmark times the runs at batch 1.
 _BATCHES = (1, 3)
+# Twenty sizes of image, from 96 to 288 pixels a side.
+_SIZES = [(160, 160), (97, 131), *((96 + n * 71 % 193, 96 + n * 113 % 193) for n in range(1, 19))]
 
 
 def _finish(folder: Path, inputs: Sequence[Array], rtol: float, atol: float) -> None:
@@ -143,7 +145,7 @@ _MODELS: dict[str, Callable[[Path], None]] = {
     "lstm": functools.partial(_write_keras, _lstm, (100, 64)),
     "chain": functools.partial(_write_v1, _chain),
     "loop": functools.partial(_write_v1, _loop),
-    "any_size": functools.partial(write_classifier, _any_size, sizes=[(160, 160), (97, 131)]),
+    "any_size": functools.partial(write_classifier, _any_size, sizes=_SIZES),
     "densenet121": _small_application(applications.DenseNet121),
     "inception_v3": _small_application(applications.InceptionV3),
     "mobilenet_v3": _small_application(applications.MobileNetV3Small, takes_bytes=True),
