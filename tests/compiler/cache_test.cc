@@ -43,9 +43,10 @@ class CacheTest : public testing::Test {
   }
   // One position of keys. Its place in the input depends on the pass, as a token's does.
   std::string Row() {
-    if (row_.empty())
-      row_ = Slice(enter_(rows_, DType::kFloat32), Position(3), Vector({-1, 1, kWidth}));
-    return row_;
+    const std::string begin = g_.Op("Pack", {index_, Int(0)}, {{"T", DType::kInt32}, {"N", 2}});
+    const std::string row = Slice(enter_(rows_, DType::kFloat32), begin, Vector({1, -1}));
+    return g_.Op("Transpose",
+                 {g_.Op("Reshape", {row, Vector({-1, kBatch, kWidth})}), Vector({1, 0, 2})});
   }
   // One position that depends on all of `keys`.
   std::string Attend(const std::string& keys) {
@@ -78,7 +79,7 @@ class CacheTest : public testing::Test {
         });
     const Request request = {{first, rows_, count}, {last}};
     const auto feeds = [&](int32_t passes) {
-      return std::vector{RandomTensor(shape), RandomTensor({kBatch, 30, kWidth}, 2),
+      return std::vector{RandomTensor(shape), RandomTensor({30, kBatch * kWidth}, 2),
                          Tensor::Scalar(passes)};
     };
     const std::shared_ptr<Device> device = OpenCpuDevice({.threads = 1});
@@ -94,8 +95,7 @@ class CacheTest : public testing::Test {
       session.Run(request, feeds(passes));
       return allocator.Stats()->allocations - before;
     };
-    // The one that each pass makes is that of its row, whose step is prepared as it runs.
-    EXPECT_LE(allocations(30), allocations(10) + 20);
+    EXPECT_EQ(allocations(30), allocations(10));
 
     Profile profile;
     session.Run(request, feeds(30), {.profile = &profile.root()});
@@ -113,7 +113,6 @@ class CacheTest : public testing::Test {
   const std::string rows_ = g_.Input();
   // Of the loop that is being written.
   std::string index_;
-  std::string row_;
   GraphBuilder::Enter enter_;
 };
 
