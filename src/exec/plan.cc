@@ -117,10 +117,12 @@ class PlanBuilder {
     const size_t inputs = plan_.inputs_.size();
     for (const Value& input : node.inputs) plan_.inputs_.push_back({SlotOf(input), false});
     const size_t outputs = plan_.dtypes_.size();
+    // What a stateful op makes, such as restored weights, tends to stay.
+    Allocator& host =
+        node.op->Has(kStateful) ? host_allocator_ : plan_.model_.regions->recycler().allocator();
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       plan_.dtypes_.push_back(node.outputs[i].dtype);
-      plan_.allocators_.push_back(slots_[first + i].on_host ? &host_allocator_
-                                                            : &device_allocator_);
+      plan_.allocators_.push_back(slots_[first + i].on_host ? &host : &device_allocator_);
     }
     step.wiring = {.inputs = Since(inputs, plan_.inputs_),
                    .first_output = first,
@@ -328,6 +330,7 @@ void Plan::GiveBack::operator()(RunState* state) const {
 RegionCompiler::RegionCompiler(Device& device, Resources& resources, bool use_arena)
     : model_{device, resources, this},
       use_arena_(use_arena),
+      recycler_(device.allocator({.on_host = true})),
       host_workspaces_(device.allocator({.on_host = true})) {
   if (dynamic_cast<Accelerator*>(&device) != nullptr)
     device_workspaces_ = std::make_unique<Workspaces>(device.allocator({}));

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "exec/recycler.h"
 #include "exec/workspaces.h"
 #include "graph/device.h"
 #include "graph/graph.h"
@@ -87,10 +88,12 @@ class RegionCompiler {
   Workspaces& workspaces(bool on_device) const {
     return on_device ? *device_workspaces_ : host_workspaces_;
   }
+  const Recycler& recycler() const { return recycler_; }
 
  private:
   ModelContext model_;
   bool use_arena_;
+  Recycler recycler_;
   mutable Workspaces host_workspaces_;
   std::unique_ptr<Workspaces> device_workspaces_;
 };

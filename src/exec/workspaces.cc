@@ -1,38 +1,25 @@
 #include "exec/workspaces.h"
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
 
 #include "absl/base/no_destructor.h"
 #include "base/error.h"
+#include "exec/recycler.h"
 #include "memory/shrinkable.h"
 #include "rillet/memory/host_memory.h"
 
 namespace rillet {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// Blocks up to this size serve any smaller need, and never expire.
-constexpr int64_t kSmallBytes = 64 << 10;
+// Blocks up to this size serve any smaller need.
+constexpr int64_t kSmallBytes = Expiry::kSmallBytes;
 // A larger block serves needs down to this part of its size. So a small run leaves it to a large
 // one, and the blocks that one caller's shapes leave behind add up to a third more than the
 // largest.
 constexpr int64_t kMostSlack = 4;
-// Faulting a block in again this seldom costs little beside the runs in between.
-constexpr std::chrono::seconds kPatience(2);
 // When this much has expired, it is worth asking the allocators for what the same runs left there.
 constexpr int64_t kWorthTrimming = 8 << 20;
-
-// No idle block of the process expires sooner.
-constinit std::atomic<Clock::time_point> next_expiry = Clock::time_point::max();
-
-void NoteExpiry(Clock::time_point expiry) {
-  Clock::time_point next = next_expiry.load(std::memory_order_relaxed);
-  while (expiry < next && !next_expiry.compare_exchange_weak(next, expiry)) {
-  }
-}
 
 struct Pools {
   // Never destroyed, because sessions may end while the process exits.
@@ -145,8 +132,8 @@ void Workspaces::TakeBack(Workspace& workspace) noexcept {
     shrunk = std::exchange(block, {}).memory;
   } else if (block.bytes > kSmallBytes) {
     // A run that uses less than half of a block does not keep it alive.
-    if (2 * used > block.bytes) block.expiry = now + kPatience;
-    NoteExpiry(block.expiry);
+    if (2 * used > block.bytes) block.expiry = now + Expiry::kPatience;
+    Expiry::Note(block.expiry);
   }
   const auto at_work = [&](const Block& other) {
     return other.queue == queue && other.lent_bytes > 0;
@@ -155,7 +142,7 @@ void Workspaces::TakeBack(Workspace& workspace) noexcept {
   for (Block& other : blocks_) {
     if (other.queue != queue) continue;
     other.queue = nullptr;
-    if (other.bytes > kSmallBytes) NoteExpiry(other.expiry);
+    if (other.bytes > kSmallBytes) Expiry::Note(other.expiry);
   }
 }
 
@@ -186,18 +173,14 @@ std::shared_ptr<Workspaces::Memory> Workspaces::TakeStale(Clock::time_point now)
   for (Block& block : blocks_) {
     if (!block.free() || block.bytes <= kSmallBytes) continue;
     if (block.expiry <= now) return std::exchange(block, {}).memory;
-    NoteExpiry(block.expiry);
+    Expiry::Note(block.expiry);
   }
   return nullptr;
 }
 
 void Workspaces::FreeStale() noexcept {
-  constexpr Clock::time_point kNever = Clock::time_point::max();
-  Clock::time_point next = next_expiry.load(std::memory_order_relaxed);
-  if (next == kNever) return;
+  if (!Expiry::TakeIfDue()) return;
   const Clock::time_point now = Clock::now();
-  if (now < next || !next_expiry.compare_exchange_strong(next, kNever)) return;
-
   const auto take = [&]() -> std::shared_ptr<Memory> {
     Pools& pools = Pools::Get();
     const std::scoped_lock lock(pools.lock);
@@ -206,7 +189,7 @@ void Workspaces::FreeStale() noexcept {
     }
     return nullptr;
   };
-  int64_t freed = 0;
+  int64_t freed = Recycler::FreeExpired(now);
   while (const std::shared_ptr<Memory> memory = take()) freed += memory->tensor.size();
   if (freed >= kWorthTrimming) std::ignore = Guard(ReleaseFreeHostMemory);
 }

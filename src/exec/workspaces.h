@@ -1,10 +1,11 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "base/spin_lock.h"
+#include "exec/expiry.h"
 #include "rillet/tensor.h"
 #include "tensor/idle_memory.h"
 
@@ -50,12 +51,12 @@ class Workspaces {
     if (workspace.bytes_ > 0) TakeBack(workspace);
   }
 
-  // Frees what has not been needed lately, in every session of the process. No thread watches the
-  // clock, so each run ends with this, which is one load while there is nothing large to free.
+  // Frees what has expired, in every session of the process and in the recycler. Each run ends with
+  // this, which is one load while there is nothing large to free.
   static void FreeStale() noexcept;
 
  private:
-  using Clock = std::chrono::steady_clock;
+  using Clock = Expiry::Clock;
 
   // Memory, which gives its pages back to the system when it goes.
   struct Memory {

@@ -287,6 +287,18 @@ TEST_F(Traffic, AWarmRunIsTwoCopiesOneReplayAndOneWait) {
   EXPECT_THAT(seen, testing::ElementsAre(1, 1, 1, 1, 0, 0));
 }
 
+TEST_F(Traffic, PlansShareAWorkspaceAndRecordAgainWhenItMoves) {
+  const auto session = Open();
+  // Each larger shape replaces the workspace, which the smaller ones had recorded their work in.
+  for (const int64_t rows : {2, 3, 2, 5, 3, 2})
+    ExpectAsOnCpu(*session, request_, {RandomTensor({rows, 16}, rows)});
+  ExpectAsOnCpu(*session, request_, {RandomTensor({3, 16})});
+  simulator_.launches = simulator_.replays = 0;
+  for (const int64_t rows : {2, 5, 3}) session->Run(request_, {{RandomTensor({rows, 16})}});
+  EXPECT_EQ(simulator_.replays, 3);
+  EXPECT_EQ(simulator_.launches, 0);
+}
+
 TEST_F(Traffic, WeightsAreUploadedAndPackedOnceForAllPlans) {
   const Tensor filter = RandomTensor({3, 3, 8, 64});
   const std::string y = g_.Op("Conv2D", {x_, g_.Constant(filter)},
