@@ -3,6 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <type_traits>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 
@@ -16,5 +19,14 @@ inline constexpr size_t kDeepWork = size_t{48} << 20;
 // Calls `work` on this thread, with at least `bytes` of stack below it, which is at most kDeepWork.
 // It throws only what `work` throws: if the system refuses a stack, the caller's has to do.
 void WithStackRoom(size_t bytes, absl::FunctionRef<void()> work);
+
+// The same, for work that has a result.
+template <class Work, class Value = std::invoke_result_t<Work&>>
+  requires(!std::is_void_v<Value>)
+Value WithStackRoom(size_t bytes, Work&& work) {
+  std::optional<Value> value;
+  WithStackRoom(bytes, [&] { value.emplace(work()); });
+  return *std::move(value);  // NOLINT(bugprone-unchecked-optional-access): set, or it threw
+}
 
 }  // namespace rillet

@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "tensorflow/c/tf_status.h"
 
 struct TSL_Status {
@@ -23,7 +24,7 @@ template <class Action>
 auto Report(TF_Status* status, Action&& action, const char* call = __builtin_FUNCTION()) noexcept {
   if (status != nullptr && !status->value.ok()) status->value = Status();
   try {
-    return action();
+    return WithStackRoom(kShallowWork, action);
   } catch (...) {
     ReportFailure(status, call);
     return std::invoke_result_t<Action>();

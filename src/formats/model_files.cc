@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/error.h"
+#include "base/stack.h"
 #include "formats/file.h"
 #include "formats/messages.h"
 #include "formats/model_path.h"
@@ -256,7 +257,7 @@ ModelFiles ReadModel(const std::string& path, const ReadOptions& options) {
   model.folder = FolderOf(file.path);
   model.own_folders = OwnFolders(file.path);
   try {
-    ReadGraphs(file, options, model);
+    WithStackRoom(kShallowWork, [&] { ReadGraphs(file, options, model); });
   } catch (const Error&) {
     RethrowWithContext(absl::StrCat("'", file.path, "'"));
   }

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/hash_table.h"
+#include "base/stack.h"
 #include "compiler/import/lower.h"
 #include "graph/control_flow.h"
 #include "graph/op.h"
@@ -161,7 +162,8 @@ class TextUses {
 
 bool RequestPaths::Any(std::span<const Tensor> feeds, Access access,
                        absl::FunctionRef<bool(const std::string&)> covers) {
-  if (const std::scoped_lock lock(mutex_); !findings_) findings_ = Examine(feeds);
+  if (const std::scoped_lock lock(mutex_); !findings_)
+    findings_ = WithStackRoom(kDeepWork, [&] { return Examine(feeds); });
   return findings_->unrestricted ||
          std::ranges::any_of(findings_->sources, [&](const Source& source) {
            const Tensor& paths = source.constant.valid() ? source.constant : feeds[source.feed];

@@ -165,9 +165,7 @@ std::vector<std::string> Session::MissingOps(const Request& request) const {
   const ForkGuard fork_guard;
   const SharedGraph& graph = *state_->core.graph;
   const std::shared_lock lock(graph.mutex);
-  std::vector<std::string> missing;
-  WithStackRoom(kDeepWork, [&] { missing = rillet::MissingOps(graph.source, request); });
-  return missing;
+  return WithStackRoom(kDeepWork, [&] { return rillet::MissingOps(graph.source, request); });
 }
 
 std::vector<std::string> Session::DescribePlan(const Request& request,
