@@ -187,9 +187,9 @@ HWY_EXPORT(FindBandKernel);
 
 class Depthwise final : public Contraction {
  public:
-  Depthwise(const ThreadPool& pool, const Convolution& c, DepthwiseBands bands)
+  Depthwise(const ThreadPool& pool, const Convolution& c, const DepthwiseBands& bands)
       : c_(c),
-        bands_(std::move(bands)),
+        bands_(bands),
         // Loads, and not multiplications, bound it.
         workers_(WorthwhileThreads(
             pool, 4.0 * static_cast<double>(c.window.output_pixels() * c.out_channels) *
@@ -269,8 +269,8 @@ void DepthwiseBands::Run(const Contraction::Operands& operands, int64_t first, i
 }
 
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool, const Convolution& c) {
-  std::optional<DepthwiseBands> bands = DepthwiseBands::For(c);
-  return bands ? std::make_unique<Depthwise>(pool, c, *std::move(bands)) : nullptr;
+  const std::optional<DepthwiseBands> bands = DepthwiseBands::For(c);
+  return bands ? std::make_unique<Depthwise>(pool, c, *bands) : nullptr;
 }
 
 }  // namespace rillet::cpu
