@@ -45,6 +45,8 @@ void NarrowRows(Rewriter& graph);
 void MergeProducts(Rewriter& graph);
 // Attention reads its heads where they lie, in the tensor from which they were split.
 void ReadHeadsInPlace(Rewriter& graph);
+// Where the padding of a batch of sequences is sure to reach no output, it is not computed.
+void SkipPaddedRows(Rewriter& graph);
 // Connected elementwise ops become one step.
 void FuseElementwise(Rewriter& graph);
 

@@ -38,6 +38,7 @@ constexpr Pass kFusions[] = {
     {"narrow", NarrowRows},
     {"merge_products", MergeProducts},
     {"heads", ReadHeadsInPlace},
+    {"padded_rows", SkipPaddedRows, nullptr, kCpuOnly},
 };
 
 // It takes whatever the others leave, so it waits until they are done.

@@ -206,6 +206,60 @@ TEST(Rows, ThatNoOutputReadsAreNotComputed) {
   });
 }
 
+// An encoder whose keys are masked, and a head on it. Returns whether the padding reaches no
+// output.
+bool Encoder(Trial& t, const Name& x, const Name& keep, std::vector<Name>& outputs) {
+  const Name ones = t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}});
+  const Name flags = t.Reshape(keep, {t.Size(x, 0), t.Int(1), t.Int(1), t.Size(x, 1)});
+  const float fill = t.Any({-1e30F, -1e9F, -INFINITY, -1e4F, -5.F});
+  const Name penalty = t.Op("SelectV2", {flags, t.Scalar(0), t.Scalar(fill)});
+  const bool selects = t.OneIn(2);
+  const auto dense = [&](const Name& y, int64_t from, int64_t to) {
+    return t.Op("BiasAdd", {t.Dense(y, t.Reals({from, to})), t.Constant(t.Reals({to}))});
+  };
+  const Attention attention(t);
+  Name y = Norm(t, x, kWidth, true);
+  for (int layer = 0; layer < 3; ++layer) {
+    Name scores = t.Op("Einsum", {attention.Heads(y, kHeads), attention.Heads(y, kHeads)},
+                       {{"equation", "aecd,abcd->acbe"}});
+    scores = t.Op("Mul", {scores, t.Scalar(0.25F)});
+    scores = selects ? t.Op("SelectV2", {flags, scores, t.Scalar(fill)})
+                     : t.Op("AddV2", {scores, penalty});
+    const Name mixed = t.Op("Einsum", {t.Op("Softmax", {scores}), attention.Heads(y, kHeads)},
+                            {{"equation", "acbe,aecd->abcd"}});
+    const Name joined = t.Op("Reshape", {mixed, t.Op("Shape", {x})});
+    y = Norm(t, t.Op("AddV2", {y, dense(joined, kWidth, kWidth)}), kWidth, true);
+    y = Norm(t, t.Op("AddV2", {y, dense(t.Op("Relu", {dense(y, kWidth, 320)}), 320, kWidth)}),
+             kWidth, t.OneIn(2));
+  }
+  const int64_t head = t.Between(0, 3);
+  if (head != 0) outputs.push_back(t.Pick(y, 1, t.Any({0, -1}), false));
+  if (head % 2 == 0)
+    outputs.push_back(
+        t.Op("Sum", {t.Op("Mul", {y, t.Op("ExpandDims", {ones, t.Int(2)})}), t.Int(1)}));
+  if (head == 3) outputs.push_back(t.Op("Max", {y, t.Int(1)}));
+  return fill < -1e3F;
+}
+
+TEST(Padding, IsSkippedOnlyWhereItReachesNoOutput) {
+  int skipped = 0;
+  ForSeeds(40, [&](Trial& t) {
+    const Name x = t.Input({-1, -1, kWidth}), keep = t.Input({-1, -1}, DType::kBool);
+    std::vector<Name> outputs;
+    const bool hidden = Encoder(t, x, keep, outputs);
+    for (int run = 0; run < 4; ++run) {
+      const int64_t batch = t.Any({1, 3}), length = t.Any({5, 27});
+      Tensor input = t.Reals({batch, length, kWidth}), flags = t.Flags({batch, length});
+      // A sequence may be all padding, or have none; and padding may hold anything.
+      if (t.OneIn(3)) std::fill_n(flags.data<bool>(), length, t.OneIn(2));
+      if (t.OneIn(4)) input.data<float>()[t.Between(0, input.size() - 1)] = t.Any({NAN, INFINITY});
+      OpCounts ops = t.Check(outputs, {input, flags}, 2e-3);
+      skipped += hidden && ops["LiveRows"] > 0;
+    }
+  });
+  EXPECT_GT(skipped, 30);
+}
+
 TEST(Fusions, GoOnAfterSizesThatDependOnData) {
   ForSeeds(30, [&](Trial& t) {
     const Name all = t.Input({-1, -1, kWidth}), chosen = t.Input({-1}, DType::kBool);

@@ -40,7 +40,7 @@ class Stabilizer {
   void Run() {
     for (size_t id = 0; id < uses_.size(); ++id) {
       Node& node = *graph_.nodes()[id];
-      if (node.inputs.empty() || !IsRealFloat(node.inputs[0].dtype())) continue;
+      if (node.inputs.empty() || !IsRealFloat(DTypeOf(node.inputs[0]))) continue;
       if (Is(node, {"Log"}, 1)) {
         StabilizeLog(node);
       } else if (Is(node, {"Sub"}, 2)) {
@@ -58,24 +58,28 @@ class Stabilizer {
 
   bool IsFetched(Node& node) const { return std::ranges::count(graph_.results, node.output()) > 0; }
 
-  // The node behind the identities that calls leave. With `alone`, it stops where there are other
+  // The value behind the identities that calls leave. With `alone`, it stops where there are other
   // users.
-  Node* Source(Value value, bool alone) const {
+  Value Behind(Value value, bool alone) const {
     for (int hops = 0; hops < kMaxHops && Is(*value.node, {"Identity"}, 1); ++hops) {
       if (alone && uses_[value.node->id] > 1) break;
       value = value.node->inputs[0];
     }
-    return value.node;
+    return value;
   }
+  Node* Source(Value value, bool alone) const { return Behind(value, alone).node; }
+  // Those identities have no dtype yet.
+  DType DTypeOf(Value value) const { return Behind(value, /*alone=*/false).dtype(); }
 
   std::optional<double> ScalarOf(Value value) const {
     const Node& node = *Source(value, /*alone=*/false);
     const Attr* attr = Is(node, {"Const"}, 0) ? node.attrs.Find("value") : nullptr;
     if (attr == nullptr || attr->kind() != Attr::Kind::kTensor) return std::nullopt;
     const Literal& literal = attr->AsLiteral();
-    if (literal.shape.rank() > 0 || literal.dtype() != value.dtype() || !IsRealFloat(value.dtype()))
+    if (literal.shape.rank() > 0 || literal.dtype() != DTypeOf(value) ||
+        !IsRealFloat(DTypeOf(value)))
       return std::nullopt;
-    return Dispatch<Types<float, double, Float16, BFloat16>>(value.dtype(), [&]<class T>() {
+    return Dispatch<Types<float, double, Float16, BFloat16>>(DTypeOf(value), [&]<class T>() {
       const T number = *literal.Expand().data<T>();
       if constexpr (std::is_same_v<T, double>) {
         return number;
@@ -95,7 +99,7 @@ class Stabilizer {
   }
 
   void Become(Node& node, std::string_view op, const Node& inner, int input = 0) const {
-    if (inner.inputs[input].dtype() != node.inputs[0].dtype()) return;
+    if (DTypeOf(inner.inputs[input]) != DTypeOf(node.inputs[0])) return;
     Bypass(node, inner, input);
     node.inputs.resize(1);
     node.op = FindOp(op);
@@ -115,7 +119,7 @@ class Stabilizer {
   bool SkipMonotonic(Node& extreme) const {
     const Node& inner = *Source(extreme.inputs[0], /*alone=*/true);
     if ((!Rises(inner) && !Falls(inner)) || uses_[inner.id] != 1 ||
-        inner.inputs[0].dtype() != extreme.inputs[0].dtype())
+        DTypeOf(inner.inputs[0]) != DTypeOf(extreme.inputs[0]))
       return false;
     // TensorFlow keeps these to fuse them.
     const Node& before = *Source(inner.inputs[0], /*alone=*/false);
