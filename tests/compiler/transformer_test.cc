@@ -206,8 +206,7 @@ TEST(Rows, ThatNoOutputReadsAreNotComputed) {
   });
 }
 
-// An encoder whose keys are masked, and a head on it. Returns whether the padding reaches no
-// output.
+// An encoder whose keys are masked, and a head on it. Returns whether the mask is a strong one.
 bool Encoder(Trial& t, const Name& x, const Name& keep, std::vector<Name>& outputs) {
   const Name ones = t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}});
   const Name flags = t.Reshape(keep, {t.Size(x, 0), t.Int(1), t.Int(1), t.Size(x, 1)});
