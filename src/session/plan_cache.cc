@@ -10,7 +10,7 @@ namespace {
 // Plans stay while together they take no more than this, and the latest two whatever they take.
 constexpr int64_t kMaxBytes = 64 << 20;
 constexpr size_t kAlwaysKept = 2;
-// A node with its facts, step, kernel and slots.
+// A node with its facts, step, kernel and slots, or with a small constant.
 constexpr int64_t kNodeBytes = 2 << 10;
 
 // The key of some feeds is made by mixing each into that of those before it.
@@ -83,18 +83,24 @@ void PlanCache::Add(std::shared_ptr<const Plan> plan) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const Constants> common = common_constants_;
   lock.unlock();
-  int64_t constant_bytes = 0;
-  const int64_t nodes = VisitConstants(plan->graph(), [&](const void* identity, size_t bytes) {
-    if (common == nullptr || !common->contains(identity))
-      constant_bytes += static_cast<int64_t>(bytes);
-  });
-  const size_t key = KeyOf(plan->graph());
-  added.push_back({std::move(plan), key, nodes * kNodeBytes + constant_bytes});
+  Entry& entry = added.emplace_back();
+  entry.bytes = kNodeBytes * VisitConstants(plan->graph(), [&](const void* identity, size_t bytes) {
+                  if (bytes > kNodeBytes && (common == nullptr || !common->contains(identity)))
+                    entry.constants.emplace_back(identity, bytes);
+                });
+  entry.key = KeyOf(plan->graph());
+  entry.plan = std::move(plan);
 
   lock.lock();
-  if (const auto same = by_key_.find(key); same != by_key_.end()) Evict(same->second, evicted);
-  by_key_.emplace(key, added.begin());
-  bytes_ += added.front().bytes;
+  if (const auto same = by_key_.find(entry.key); same != by_key_.end())
+    Evict(same->second, evicted);
+  holders_.reserve(holders_.size() + entry.constants.size());
+  by_key_.emplace(entry.key, added.begin());
+  // Nothing fails from here on.
+  bytes_ += entry.bytes;
+  for (const Held& constant : entry.constants) {
+    if (++holders_[constant] == 1) bytes_ += constant.second;
+  }
   entries_.splice(entries_.begin(), added);
   while (entries_.size() > kMaxPlans || (entries_.size() > kAlwaysKept && bytes_ > kMaxBytes))
     Evict(std::prev(entries_.end()), evicted);
@@ -103,6 +109,12 @@ void PlanCache::Add(std::shared_ptr<const Plan> plan) {
 void PlanCache::Evict(Entries::iterator entry, Entries& evicted) {
   by_key_.erase(entry->key);
   bytes_ -= entry->bytes;
+  for (const Held& constant : entry->constants) {
+    const auto holders = holders_.find(constant);
+    if (--holders->second > 0) continue;
+    bytes_ -= constant.second;
+    holders_.erase(holders);
+  }
   evicted.splice(evicted.end(), entries_, entry);
 }
 

@@ -5,6 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <utility>
+#include <vector>
 
 #include "base/hash_table.h"
 #include "exec/plan.h"
@@ -33,11 +35,14 @@ class PlanCache {
   void Add(std::shared_ptr<const Plan> plan);
 
  private:
+  // What identifies a constant, and its bytes.
+  using Held = std::pair<const void*, int64_t>;
   struct Entry {
     std::shared_ptr<const Plan> plan;
     size_t key = 0;
-    // Roughly.
+    // Roughly, and without the constants, which other plans may hold too.
     int64_t bytes = 0;
+    std::vector<Held> constants;
   };
   using Entries = std::list<Entry>;
   using Constants = HashSet<const void*>;
@@ -51,6 +56,8 @@ class PlanCache {
   // The most recently used comes first.
   Entries entries_;
   HashMap<size_t, Entries::iterator> by_key_;
+  // How often the entries list each constant. It counts once in `bytes_`.
+  HashMap<Held, int> holders_;
   int64_t bytes_ = 0;
   const IdleMemory idle_memory_;
 };

@@ -245,6 +245,23 @@ TEST_F(Footprint, PlansStayWhileTheyFitAndThenMemoryIsLevel) {
   EXPECT_LT(stats().bytes_in_use, 64 << 10);
 }
 
+TEST_F(Footprint, AConstantThatPlansShareCountsOnce) {
+  // Whether the plans of 40 shapes all stay, if each has 4 MiB of its own or all have the same.
+  const auto all_stay = [&](bool shared) {
+    const Tensor one = Tensor::Zeros(DType::kInt32, {1 << 20});
+    PlanCache cache(*device_);
+    for (int64_t rows = 1; rows <= 40; ++rows) {
+      auto graph = std::make_shared<Graph>();
+      graph->AddArg("x", {DType::kFloat32, Shape{rows}});
+      graph->results = {graph->AddConstant("c", shared ? one : Tensor(one.dtype(), one.shape()))};
+      cache.Add(core().compiler.Compile(graph));
+    }
+    return cache.Find({{RandomTensor({1})}}) != nullptr;
+  };
+  EXPECT_TRUE(all_stay(true));
+  EXPECT_FALSE(all_stay(false));
+}
+
 TEST_F(Footprint, FoldingStopsAtHugeAbbreviatedConstants) {
   const Literal huge({1 << 28}, Tensor::Scalar(1.0F));
   EXPECT_EQ(
