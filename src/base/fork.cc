@@ -6,6 +6,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/error.h"
 #include "base/spin_lock.h"
 
 namespace rillet {
@@ -19,6 +20,9 @@ alignas(64) std::atomic<int> threads_at_work = 0;
 thread_local int nesting = 0;
 std::atomic<int> generation = 0;
 std::mutex one_fork_at_a_time;
+// The first is of the fork under way; the second lasts, in its child.
+bool gave_up_waiting = false;
+bool forked_mid_work = false;
 
 int OwnShare() { return nesting > 0 ? 1 : 0; }
 
@@ -32,6 +36,7 @@ struct ForkHandlers {
     while (threads_at_work > OwnShare() && std::chrono::steady_clock::now() < deadline) {
       std::this_thread::sleep_for(kPollInterval);
     }
+    gave_up_waiting = std::chrono::steady_clock::now() >= deadline;
     SpinLock::LockAll(deadline);
   }
 
@@ -43,6 +48,7 @@ struct ForkHandlers {
 
   static void InChild() {
     threads_at_work = OwnShare();
+    forked_mid_work |= gave_up_waiting;
     ++generation;
     InParent();
   }
@@ -79,5 +85,15 @@ void ForkGuard::StandAside() {
 void ForkGuard::ServeGuardedThreads() { nesting = 2; }
 
 int ForkGeneration() { return generation.load(std::memory_order_relaxed); }
+
+void RequireCleanFork() {
+  if (!forked_mid_work) return;
+  Fail(Code::kFailedPrecondition,
+       "this process was forked while another thread had been in a load "
+       "or a run for over ",
+       kLongestWait.count(),
+       " seconds, so it cannot use Rillet: fork when "
+       "that work has ended, or spawn a new process");
+}
 
 }  // namespace rillet

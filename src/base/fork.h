@@ -37,4 +37,8 @@ class ForkGuard {
 // Grows in the child of every fork.
 int ForkGeneration();
 
+// Fails in a process whose fork gave up waiting, and so may have caught locks held or data half
+// changed.
+void RequireCleanFork();
+
 }  // namespace rillet

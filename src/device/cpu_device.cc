@@ -64,6 +64,7 @@ class CpuDevice final : public Device {
 }  // namespace
 
 std::shared_ptr<Device> OpenCpuDevice(const CpuDeviceOptions& options) {
+  RequireCleanFork();
   const ForkGuard fork_guard;
   Require(options.threads >= 0 && options.threads <= kMaxThreads, "cannot use ", options.threads,
           " threads; expected 1 to ", kMaxThreads, ", or 0 for the default");

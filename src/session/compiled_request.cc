@@ -56,6 +56,7 @@ void CompiledRequest::Run(std::span<const Tensor> feeds, std::span<Tensor> fetch
                           RunControl& control) {
   Require(fetches.size() == request_.fetches.size(), "expected room for ", request_.fetches.size(),
           " fetch(es), but got ", fetches.size());
+  RequireCleanFork();
   const ForkGuard fork_guard;
   const ScopedFloatMode float_mode;
   const ScopedDefaultAllocator allocator(core_.host_allocator);

@@ -7,12 +7,16 @@
 #include <csignal>
 #include <fstream>
 #include <latch>
+#include <set>
 #include <thread>
 
 #include "base/error.h"
+#include "base/fork.h"
 #include "device/cpu_device.h"
 #include "formats/checkpoint_reader.h"
 #include "formats/checkpoint_writer.h"
+#include "formats/file.h"
+#include "formats/tensor_bytes.h"
 #include "rillet/rillet.h"
 #include "tensor/elements.h"
 #include "tests/graphs/graph_builder.h"
@@ -109,6 +113,59 @@ TEST(Fork, DoesNotWaitForALoopToEnd) {
               0);
   }
   cancelled = true;
+}
+
+TEST(Fork, ChildrenDrawTheirOwnNumbersUnlessSeeded) {
+  GraphBuilder g;
+  const auto uniform = [&](int seed) {
+    return g.Op("RandomUniform", {g.Constant(Tensor::Of<int32_t>({1}, {8}))},
+                {{"T", DType::kInt32}, {"dtype", DType::kFloat32}, {"seed", seed}});
+  };
+  const Request request = {.fetches = {uniform(0), uniform(7)}};
+  const auto session = g.Open();
+  session->Run(request, {});
+  const TempFolder folder;
+  const auto draw = [&](const std::string& name) {
+    const std::vector<Tensor> drawn = session->Run(request, {});
+    folder.Write(name + ".unseeded", std::string(BytesOf(drawn[0])));
+    folder.Write(name + ".seeded", std::string(BytesOf(drawn[1])));
+    return true;
+  };
+  ASSERT_EQ(InChild([&] { return draw("first"); }), 0);
+  ASSERT_EQ(InChild([&] { return draw("second"); }), 0);
+  draw("parent");
+  const auto distinct = [&](const char* kind) {
+    std::set<std::string> draws;
+    for (const char* name : {"/first", "/second", "/parent"})
+      draws.insert(ReadFile(folder.path() + name + kind));
+    return draws.size();
+  };
+  EXPECT_EQ(distinct(".unseeded"), 3);
+  EXPECT_EQ(distinct(".seeded"), 1);
+}
+
+// It takes as long as a fork waits.
+TEST(Fork, ThatGaveUpWaitingLeavesAChildThatSaysSo) {
+  const Model model = LoadDigits();
+  std::latch at_work(1);
+  std::latch forked(1);
+  const std::jthread stuck([&] {
+    const ForkGuard guard;
+    at_work.count_down();
+    forked.wait();
+  });
+  at_work.wait();
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool refused = Guard([&] { Predict(model, 1); }).code() == Code::kFailedPrecondition &&
+                         Guard([] { LoadDigits(); }).code() == Code::kFailedPrecondition;
+    _exit(refused ? 0 : 1);
+  }
+  forked.count_down();
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(InChild([&] { return Predict(model, 1).valid(); }), 0);
 }
 
 TEST(Callers, WithDifferentShapesGetTheBitsOfOne) {

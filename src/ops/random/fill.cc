@@ -87,10 +87,10 @@ void FillRange(RunContext& r, const Philox& start) {
 
 Kernel PrepareFill(PrepareContext& c, Seeding seeding, Filler fill) {
   const bool from_variable = seeding == Seeding::kVariable;
+  RandomSource source = PrepareSource(c, seeding, from_variable ? 0 : 1);
   const Shape shape = ShapeFromTensor(c.value(from_variable ? 2 : 0));
   c.SetShape(0, shape);
-  return [source = PrepareSource(c, seeding, from_variable ? 0 : 1), fill,
-          size = shape.elements()](RunContext& r) {
+  return [source = std::move(source), fill, size = shape.elements()](RunContext& r) {
     const Philox start = source(r, size * Philox::kBlocksPerOutput);
     if (size > 0) fill(r, start);
   };

@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <optional>
+#include <utility>
 
+#include "base/fork.h"
 #include "graph/resources.h"
 #include "tensor/variable.h"
 
@@ -16,31 +19,46 @@ constexpr int kAnyAlgorithm = 3;
 // A variable's state is the counter's low and high halves, then the key.
 constexpr int kStateSize = 3;
 
+// A seeded node's numbers.
 class Stream final : public Object {
  public:
   static constexpr std::string_view kKind = "a random stream";
 
-  Stream(uint64_t seed, uint64_t seed2) : start_(Start(seed, seed2)) {}
+  Stream(uint64_t seed, uint64_t seed2) : start_(seed, 0, seed2) {}
 
   Philox Take(uint64_t blocks) { return start_.Skipped(taken_.fetch_add(blocks)); }
 
  private:
-  static Philox Start(uint64_t seed, uint64_t seed2) {
-    uint64_t seeds[] = {seed, seed2};
-    if (seed == 0 && seed2 == 0 && getentropy(seeds, sizeof seeds) != 0) {
-      Fail(Code::kUnavailable, "the system gave no entropy for an op without a seed");
-    }
-    return {seeds[0], 0, seeds[1]};
-  }
-
   const Philox start_;
   std::atomic<uint64_t> taken_ = 0;
 };
+
+// Nodes without a seed draw from their thread's stream. It starts afresh in the child of a fork,
+// which would otherwise repeat its parent's and its siblings' numbers.
+Philox TakeUnseeded(RunContext&, uint64_t blocks) {
+  thread_local std::optional<Philox> next;
+  thread_local int generation = 0;
+  if (!next || generation != ForkGeneration()) {
+    uint64_t seeds[2];
+    if (getentropy(seeds, sizeof seeds) != 0) {
+      Fail(Code::kUnavailable, "the system gave no entropy for an op without a seed");
+    }
+    next.emplace(seeds[0], 0, seeds[1]);
+    generation = ForkGeneration();
+  }
+  return std::exchange(*next, next->Skipped(blocks));
+}
 
 void RequirePhilox(const Tensor& algorithm) {
   const int64_t id = IntAt(algorithm, 0);
   Require(id == kPhilox || id == kAnyAlgorithm, "random algorithm ", id,
           " is not supported; the choices are 1 (philox) and 3 (auto_select)");
+}
+
+// Before any shape is asked for, so that it shows without inputs.
+void CheckConstantAlgorithm(const PrepareContext& c, int input) {
+  const Tensor* algorithm = c.constant(input);
+  if (algorithm != nullptr && algorithm->rank() == 0) RequirePhilox(*algorithm);
 }
 
 // Scrambles the seed, so that seeds that are close give unrelated streams.
@@ -115,8 +133,10 @@ RandomSource PrepareSource(PrepareContext& c, Seeding seeding, int first_input) 
   const int first = first_input;
   if (seeding == Seeding::kAttributes) {
     if (c.shapes_only()) return {};
-    return [stream = c.resources().FindOrCreate<Stream>(c.name(), c.attr("seed").AsInt(),
-                                                        c.attr("seed2").AsInt())](
+    const int64_t seed = c.attr("seed").AsInt();
+    const int64_t seed2 = c.attr("seed2").AsInt();
+    if (seed == 0 && seed2 == 0) return TakeUnseeded;
+    return [stream = c.resources().FindOrCreate<Stream>(c.name(), seed, seed2)](
                RunContext&, uint64_t blocks) { return stream->Take(blocks); };
   }
   if (seeding == Seeding::kSeed) {
@@ -124,6 +144,7 @@ RandomSource PrepareSource(PrepareContext& c, Seeding seeding, int first_input) 
     return [first](RunContext& r, uint64_t) { return FromSeed(r.input(first)); };
   }
   if (seeding == Seeding::kKeyCounter) {
+    CheckConstantAlgorithm(c, first + 2);
     MergeShapes(c.shape(first), {1}, "the key's shape and [1]");
     const Shape& counter = c.shape(first + 1);
     Require(counter.rank() == 1 && (counter[0] >= 2 || counter[0] < 0),
@@ -135,6 +156,7 @@ RandomSource PrepareSource(PrepareContext& c, Seeding seeding, int first_input) 
       return Philox(*r.in<uint64_t>(first), words[0], words[1]);
     };
   }
+  CheckConstantAlgorithm(c, first + 1);
   RequireRank(c.shape(first + 1), 0, "the algorithm");
   return [first](RunContext& r, uint64_t blocks) {
     RequirePhilox(r.input(first + 1));

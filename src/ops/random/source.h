@@ -10,7 +10,7 @@
 namespace rillet {
 
 enum class Seeding {
-  // The node's own stream, started from its `seed` and `seed2` attributes, or at random.
+  // The node's own stream, started from its `seed` and `seed2` attributes; at random if both are 0.
   kAttributes,
   // A `seed` input of two integers.
   kSeed,
