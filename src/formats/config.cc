@@ -13,7 +13,6 @@ SessionConfig ParseSessionConfig(std::string_view bytes) {
       .inter_op_threads = message.inter_op_parallelism_threads(),
       .timeout_ms = message.operation_timeout_in_ms(),
       .gpu_memory_fraction = message.gpu_options().per_process_gpu_memory_fraction(),
-      .gpu_allow_growth = message.gpu_options().allow_growth(),
       .visible_gpus = message.gpu_options().visible_device_list(),
       .gpu_unified_memory = message.gpu_options().experimental().use_unified_memory(),
   };

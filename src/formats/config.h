@@ -17,7 +17,6 @@ struct SessionConfig {
   // The most GPUs to use, if that is limited.
   std::optional<int> gpu_count;
   double gpu_memory_fraction = 0;
-  bool gpu_allow_growth = false;
   // Such as "0,2".
   std::string visible_gpus;
   // For each visible card, the limits of its virtual devices.

@@ -103,22 +103,30 @@ class Command(unittest.TestCase):
 
 class SessionConfig(unittest.TestCase):
     growth = field(6, b"\x20\x01")
+    half = field(6, b"\x09" + struct.pack("<d", 0.5))
+    unified = field(6, field(9, b"\x10\x01"))
     second_card = field(6, field(5, b"1"))
+    split = field(6, field(9, field(1, field(1, struct.pack("<2f", 100, 200)))))
+
+    @staticmethod
+    def count(gpus):
+        return field(1, field(1, b"GPU") + bytes([0x10, gpus]))
 
     def test_uses_no_gpu_unless_asked(self):
-        self.assertEqual(session_gpus(b""), [])
-        self.assertEqual(session_gpus(self.growth + field(1, field(1, b"GPU") + b"\x10\x00")), [])
+        for config in (b"", self.growth, self.half, self.unified, self.second_card + self.count(0)):
+            self.assertEqual(session_gpus(config), [])
 
     def test_gpu_options(self):
-        self.assertEqual(session_gpus(self.growth), [4096, 4096])
-        self.assertEqual(session_gpus(field(6, b"\x09" + struct.pack("<d", 0.5))), [2048, 2048])
-        split = field(6, field(9, field(1, field(1, struct.pack("<2f", 100, 200)))))
-        self.assertEqual(session_gpus(self.second_card + split), [100, 200])
+        self.assertEqual(session_gpus(self.count(2) + self.growth), [4096, 4096])
+        self.assertEqual(session_gpus(self.count(1) + self.half), [2048])
+        self.assertEqual(session_gpus(self.second_card + self.split), [100, 200])
         self.assertIn("names card 2", session_gpus(field(6, field(5, b"2"))))
 
-    def test_without_a_driver(self):
-        self.assertEqual(session_gpus(self.growth, RILLET_SIMULATE="no driver"), [])
-        self.assertIn("no driver", session_gpus(self.second_card, RILLET_SIMULATE="no driver"))
+    def test_with_no_gpu_the_cpu_serves(self):
+        for config in (self.count(1), field(6, field(5, b"0")), self.split):
+            for lack in ("no driver", "no card"):
+                self.assertEqual(session_gpus(config, RILLET_SIMULATE=lack), [])
+            self.assertEqual(session_gpus(config, plugin="/absent/plugin.so"), [])
 
 
 if __name__ == "__main__":

@@ -27,11 +27,10 @@ GpuOptions OptionsOf(const SessionConfig& config) {
 }
 
 bool UsesGpu(const SessionConfig& config) {
-  if (config.gpu_count && *config.gpu_count <= 0) return false;
-  if (!config.visible_gpus.empty() || !config.virtual_gpu_mib.empty()) return true;
-  return (config.gpu_count || config.gpu_memory_fraction != 0 || config.gpu_allow_growth ||
-          config.gpu_unified_memory) &&
-         Guard(FindGpuCards).status().code() != Code::kUnavailable;
+  const bool names_gpus = config.gpu_count
+                              ? *config.gpu_count > 0
+                              : !config.visible_gpus.empty() || !config.virtual_gpu_mib.empty();
+  return names_gpus && Guard(FindGpuCards).status().code() != Code::kUnavailable;
 }
 
 }  // namespace

@@ -15,8 +15,8 @@ namespace rillet {
 std::shared_ptr<Device> OpenDevice(std::string_view name, const CpuDeviceOptions& cpu,
                                    bool tf32 = false);
 
-// A visible list or virtual devices demand GPU 0. Any other GPU option, or a count above 0, asks
-// for it only if there is one, as clients set those whatever the machine has.
+// A count above 0, a visible list or virtual devices ask for GPU 0, if there is one. The options
+// about memory ask for nothing, since clients set them whatever they mean to run on.
 std::shared_ptr<Device> OpenDevice(const SessionConfig& config, const CpuDeviceOptions& cpu);
 // The CPU, and then the GPUs that the configuration asks for.
 std::vector<DeviceInfo> ListDevices(const SessionConfig& config);
