@@ -65,9 +65,29 @@ Attr FunctionName(const char* name, size_t length) {
   return FunctionRef{std::string(Bytes(name, length))};
 }
 
+// Attributes are compared, written and freed by recursion. Functions share their parts, so a few
+// calls could also build a tree too large to walk.
+constexpr int kMaxFunctionDepth = 100;
+constexpr int kMaxNestedFunctions = 10'000;
+
+void CountFunctions(const Attr& attr, int depth, int& count) {
+  if (attr.kind() == Attr::Kind::kList) {
+    for (const Attr& item : attr.AsList()) CountFunctions(item, depth, count);
+  } else if (attr.kind() == Attr::Kind::kFunc) {
+    Require(depth <= kMaxFunctionDepth, "functions nest in attributes deeper than the limit of ",
+            kMaxFunctionDepth);
+    Require(++count <= kMaxNestedFunctions, "the attribute holds more than the limit of ",
+            kMaxNestedFunctions, " nested functions");
+    for (const auto& [name, value] : attr.AsFunc().attrs) CountFunctions(value, depth + 1, count);
+  }
+}
+
 Attr Function(const TFE_Op* op) {
   if (!NotNull(op, "the function").failure.ok()) throw Error(op->failure);
-  return FunctionRef{op->op, op->attrs};
+  Attr function = FunctionRef{op->op, op->attrs};
+  int count = 0;
+  CountFunctions(function, 1, count);
+  return function;
 }
 
 // Item i is made from element i of each array.

@@ -17,9 +17,9 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// Shapes, axes and paddings are far smaller, and nothing else decides a shape.
+// Shapes, axes and paddings are far smaller, and nothing else decides a shape. A node is folded
+// only if all its inputs and outputs are this small, which also bounds the work.
 constexpr int64_t kMaxValueElements = 1024;
-constexpr std::chrono::milliseconds kMaxFoldTime(100);
 
 bool IsOneOf(std::string_view op, Names names) { return std::ranges::count(names, op) > 0; }
 bool IsIndex(DType dtype) { return dtype == DType::kInt32 || dtype == DType::kInt64; }
@@ -247,7 +247,6 @@ class Rules {
     pointers.reserve(values.size());
     for (const Tensor& value : values) pointers.push_back(&value);
     RunControl control;
-    control.deadline = RunControl::Clock::now() + kMaxFoldTime;
     const ScopedFloatMode float_mode;
     const std::vector<Tensor> results = SoloStep::Run(node_, pointers, model_, control);
     for (size_t i = 0; i < results.size(); ++i) {

@@ -70,6 +70,33 @@ TEST_F(Bounds, ShapesAreNotInferredForMillionsOfOutputs) {
   EXPECT_EQ(ShapeOf(x), "[?,3]");
 }
 
+TEST_F(Bounds, FunctionsDoNotNestInAttributesWithoutEnd) {
+  TFE_ContextOptions* settings = TFE_NewContextOptions();
+  TFE_Context* context = TFE_NewContext(settings, status);
+  TFE_DeleteContextOptions(settings);
+  using OpPtr = std::shared_ptr<TFE_Op>;
+  // Each level holds the one before it, `width` times. Gives the failure of running the last.
+  const auto nest = [&](int levels, int width) {
+    OpPtr inner(TFE_NewOp(context, "NoOp", status), TFE_DeleteOp);
+    for (int level = 0; level < levels; ++level) {
+      const OpPtr outer(TFE_NewOp(context, "NoOp", status), TFE_DeleteOp);
+      std::vector<const TFE_Op*> copies(width - 1, inner.get());
+      TFE_OpSetAttrFunction(outer.get(), "_one", inner.get());
+      TFE_OpSetAttrFunctionList(outer.get(), "_others", copies.data(), width - 1);
+      inner = outer;
+    }
+    int count = 0;
+    TFE_Execute(inner.get(), nullptr, &count, status);
+    return std::string(TF_Message(status));
+  };
+  EXPECT_EQ(nest(100, 1), "");
+  EXPECT_THAT(nest(101, 1), HasSubstr("deeper than the limit of 100"));
+  EXPECT_EQ(nest(10, 2), "");
+  EXPECT_THAT(nest(60, 2), HasSubstr("limit of 10000 nested functions"));
+  EXPECT_EQ(code(), TF_INVALID_ARGUMENT);
+  TFE_DeleteContext(context);
+}
+
 TEST_F(Bounds, ANameOfManyScopesCostsOnlyItsLength) {
   std::string name = "a";
   for (int depth = 0; depth < 30'000; ++depth) name += "/a";
