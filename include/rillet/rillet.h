@@ -8,9 +8,11 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -42,13 +44,27 @@ struct LoadOptions {
   std::string device = "cpu";
   // Lets a GPU round the factors of float32 products to 10 bits of mantissa, which is quicker.
   bool tf32 = false;
-  // The model's file ops may always read its own folder, and use a path that the caller feeds to an
-  // input that serves only as a path.
+  // Without these, the model's file ops may read a SavedModel's folder or a MetaGraph's checkpoint,
+  // and use a path that the caller feeds to an input that serves only as a path.
   std::vector<std::string> readable_folders;
   std::vector<std::string> writable_folders;
   // For restoring variables and running the init op. Zero means a minute, and a second more for
   // each megabyte of weights and assets.
   std::chrono::milliseconds timeout{0};
+  // Another thread may set it to stop those two.
+  const std::atomic<bool>* cancelled = nullptr;
+  // Refuses the model if Model::Check() finds that any signature lacks anything.
+  bool strict = false;
+};
+
+// What can be told of a signature without inputs.
+struct Readiness {
+  // False if its runs are bound to fail. If it is true and yet something is lacking, only the
+  // inputs that lead there fail, as by taking a certain branch.
+  bool can_run = true;
+  // The errors that runs would meet: ops, attributes and dtypes that Rillet lacks, and faults in
+  // the graph.
+  std::vector<Status> lacks;
 };
 
 struct RunOptions {
@@ -73,12 +89,21 @@ class RILLET_API Model {
   // `path` is a SavedModel, a GraphDef (binary or text) or a MetaGraph.
   static Result<Model> Load(const std::string& path, const LoadOptions& options = {});
 
+  // Absolute, and past any choice of version and links such as `current`, so that loading it again
+  // gives this same model.
+  const std::string& path() const;
+  // The name of a SavedModel's folder, if that is a number.
+  std::optional<uint64_t> version() const;
+
   // Sorted by name. A graph that declares none gets one named "likely", where that can be guessed.
   const std::vector<Signature>& signatures() const;
   // The one that RunOptions::signature would select.
   Result<Signature> FindSignature(std::string_view name = {}) const;
   // What Run() expects under `name`. The dtype is kInvalid if the graph does not say.
   Result<TensorSpec> FindInput(std::string_view name, std::string_view signature = {}) const;
+
+  // Says what a signature lacks, without running it or touching the model's state.
+  Result<Readiness> Check(std::string_view signature = {}) const;
 
   // An input's name is a key of the signature, whose declared shape it must then fit, or the name
   // of any tensor. Inputs are neither changed nor kept. Outputs are named as they were asked for,

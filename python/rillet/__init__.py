@@ -18,7 +18,7 @@ from rillet._errors import (
     ResourceExhaustedError,
     UnimplementedError,
 )
-from rillet._model import Model, Signature, TensorSpec, load
+from rillet._model import Model, Readiness, Signature, TensorSpec, load
 from rillet._native import __version__
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "ModelNotFoundError",
     "NotFoundError",
     "PermissionDeniedError",
+    "Readiness",
     "ResourceExhaustedError",
     "Signature",
     "TensorSpec",

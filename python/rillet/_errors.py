@@ -52,7 +52,7 @@ class CancelledError(Error, InterruptedError):
 
 
 class UnimplementedError(Error, NotImplementedError):
-    """The request needs an op or a feature that Rillet lacks."""
+    """The request needs an op, a dtype or a feature that Rillet lacks."""
 
     code = "UNIMPLEMENTED"
 

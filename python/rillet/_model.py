@@ -37,6 +37,16 @@ class TensorSpec:
         return f"{self.dtype or '?'} [{'...' if self.shape is None else dims}]"
 
 
+@dataclass(frozen=True)
+class Readiness:
+    """What can be told of a signature without inputs."""
+
+    can_run: bool
+    """False if its runs are bound to fail."""
+    lacks: tuple[str, ...]
+    """The errors that runs would meet. If it can run, only some inputs lead to them."""
+
+
 def _specs(rows: Iterable[_Spec]) -> Mapping[str, TensorSpec]:
     specs = {}
     for key, tensor, dtype, dims in rows:
@@ -66,17 +76,18 @@ def _milliseconds(timeout: float | None) -> int:
 class _Runner:
     """What a model shares with its signatures. With no cycle, dropping them frees it at once."""
 
-    def __init__(self, path: bytes, options: dict[str, object]) -> None:
-        self.path = path
+    def __init__(self, path: bytes, options: dict[str, object], strict: bool = False) -> None:
         self.options = options
         try:
-            self.native = _native.load(path, options)
+            self.native = _native.load(path, options, strict)
         except NotFoundError as error:
             raise ModelNotFoundError(*error.args) from None
+        self.version = self.native.version()
         self._dtypes: dict[tuple[str, str], str] = {}
 
-    def __reduce__(self) -> tuple[Callable[..., _Runner], tuple[object, ...]]:
-        return _Runner, (self.path, self.options)
+    def __reduce__(self) -> tuple[Callable[..., _Runner], tuple[object, ...], dict[str, object]]:
+        # The path does not show the version if that was the name of a link.
+        return _Runner, (self.native.path(), self.options), {"version": self.version}
 
     def run(
         self,
@@ -124,6 +135,11 @@ class Signature:
             )
         return self._runner.run(named, self.name)
 
+    def check(self) -> Readiness:
+        """Says what it lacks, without running it."""
+        can_run, lacks = self._runner.native.check(self.name)
+        return Readiness(can_run, tuple(lack.decode(errors="backslashreplace") for lack in lacks))
+
     def __reduce__(self) -> tuple[Callable[..., Signature], tuple[object, ...]]:
         return Signature, (self._runner, self.name, *self._rows)
 
@@ -147,8 +163,13 @@ class Model:
 
     @property
     def path(self) -> str:
-        """The absolute path that the model was loaded from."""
-        return os.fsdecode(self._runner.path)
+        """Where it is: absolute, and past any choice of version and links such as `current`."""
+        return os.fsdecode(self._runner.native.path())
+
+    @property
+    def version(self) -> int | None:
+        """The name of a SavedModel's folder, if that is a number."""
+        return self._runner.version
 
     def __call__(self, /, *only: Any, **named: Any) -> dict[str, Array]:
         """Calls the signature "serving_default", or else the only one."""
@@ -235,9 +256,15 @@ def _absolute(path: _Path, role: str) -> bytes:
     return encoded if os.path.isabs(encoded) else os.path.join(os.getcwdb(), encoded)
 
 
+def _checkpoint(prefix: _Path) -> bytes:
+    """Past links, so that a pickle keeps to it. Its files may be links into a cache."""
+    folder, name = os.path.split(_absolute(prefix, "the checkpoint"))
+    return os.path.join(os.path.realpath(folder), name)
+
+
 def _folders(folders: _Path | Iterable[_Path]) -> list[bytes]:
     listed = [folders] if isinstance(folders, str | bytes | os.PathLike) else folders
-    return [_absolute(folder, "a folder") for folder in listed]
+    return [os.path.realpath(_absolute(folder, "a folder")) for folder in listed]
 
 
 def _count(value: int, role: str, bits: int) -> int:
@@ -260,6 +287,7 @@ def load(
     readable_folders: _Path | Iterable[_Path] = (),
     writable_folders: _Path | Iterable[_Path] = (),
     timeout: float | None = None,
+    strict: bool = False,
 ) -> Model:
     """Loads a SavedModel, a GraphDef (binary or text) or a MetaGraph.
 
@@ -271,13 +299,14 @@ def load(
         threads: The most threads that one run may use.
         memory_limit: The most bytes of tensors held at once.
         numa_node: The NUMA node whose CPUs and memory the model uses.
-        readable_folders: Where the model's file ops may read, besides its own folder.
+        readable_folders: Where the model's file ops may read, besides a SavedModel's folder.
         writable_folders: Where they may write.
         timeout: The most seconds that restoring the variables and the init op may take.
+        strict: Refuses the model if `Signature.check` finds that any signature lacks anything.
     """
     options: dict[str, object] = {
         "tags": _names(tags, "a tag"),
-        "checkpoint": b"" if checkpoint is None else _absolute(checkpoint, "the checkpoint"),
+        "checkpoint": b"" if checkpoint is None else _checkpoint(checkpoint),
         "device": _names([device], "the device")[0],
         "tf32": bool(tf32),
         "threads": _count(threads or 0, "threads", 31),
@@ -287,4 +316,4 @@ def load(
         "writable_folders": _folders(writable_folders),
         "timeout_ms": _milliseconds(timeout),
     }
-    return Model(_Runner(_absolute(path, "the model"), options))
+    return Model(_Runner(_absolute(path, "the model"), options, bool(strict)))

@@ -5,7 +5,10 @@
 namespace rillet {
 
 void FailUnsupportedDType(DType dtype) {
-  Fail(Code::kInvalidArgument, "dtype ", dtype, " is not supported");
+  const bool named = DTypeName(dtype) != DTypeName(DType::kInvalid);
+  Fail(dtype == DType::kInvalid ? Code::kInvalidArgument : Code::kUnimplemented, "dtype ",
+       named ? absl::StrCat(dtype) : absl::StrCat("number ", static_cast<int>(dtype)),
+       " is not supported");
 }
 
 }  // namespace rillet

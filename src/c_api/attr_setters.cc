@@ -55,7 +55,9 @@ Attr Type(TF_DataType dtype) {
   return static_cast<DType>(number > kRefOffset ? number - kRefOffset : number);
 }
 
-Attr Constant(TF_Tensor* tensor) { return Literal(Unwrap(NotNull(tensor, "the tensor")).Clone()); }
+Attr TensorValue(TF_Tensor* tensor) {
+  return Literal(Unwrap(NotNull(tensor, "the tensor")).Clone());
+}
 
 Attr ShapeMessage(const void* bytes, size_t length) {
   return ParseShapeProto(Bytes(bytes, length));
@@ -167,12 +169,12 @@ void TF_SetAttrFuncName(Description* description, const char* name, const char* 
 
 void TF_SetAttrTensor(Description* description, const char* name, TF_Tensor* value,
                       TF_Status* status) {
-  Set(description, name, status, [&] { return Constant(value); });
+  Set(description, name, status, [&] { return TensorValue(value); });
 }
 
 void TF_SetAttrTensorList(Description* description, const char* name, TF_Tensor* const* values,
                           int count, TF_Status* status) {
-  Set(description, name, status, [&] { return List(Constant, count, values); });
+  Set(description, name, status, [&] { return List(TensorValue, count, values); });
 }
 
 void TF_SetAttrTensorShapeProto(Description* description, const char* name, const void* message,
@@ -243,7 +245,7 @@ void TFE_OpSetAttrShapeList(TFE_Op* op, const char* name, const int64_t** dims, 
 }
 
 void TFE_OpSetAttrTensor(TFE_Op* op, const char* name, TF_Tensor* value, TF_Status* status) {
-  Set(op, name, status, [&] { return Constant(value); });
+  Set(op, name, status, [&] { return TensorValue(value); });
 }
 
 void TFE_OpSetAttrFunctionName(TFE_Op* op, const char* name, const char* function, size_t length) {

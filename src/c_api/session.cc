@@ -175,7 +175,7 @@ TF_Session* TF_LoadSessionFromSavedModel(const TF_SessionOptions* options,
     for (const char* tag : Array(tags, num_tags, "tags"))
       read.tags.emplace_back(Text(tag, "a tag"));
     ModelFiles files = ReadModel(std::string(Text(folder, "the folder")), read);
-    std::ranges::copy(files.own_folders, std::back_inserter(settings.files.readable_folders));
+    std::ranges::copy(files.own_paths, std::back_inserter(settings.files.readable_folders));
     const std::string summary =
         absl::StrCat("loaded '", folder, "', which has ", files.graph.nodes.size(), " nodes");
 

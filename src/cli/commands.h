@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "rillet/rillet.h"
@@ -43,11 +44,15 @@ struct DevicesArguments {
   std::vector<std::string> virtual_mib;
 };
 
+// What the user could do about a failure of the model; or nothing.
+std::string_view Advice(const ModelArguments& model, const Status& failure);
+
 // Loads the model and runs its `init` nodes.
 Model Start(const ModelArguments& model, const RunArguments& run);
 
 void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder);
-void Inspect(const ModelArguments& model);
+// Returns whether the model loads and every signature can run.
+bool Inspect(const ModelArguments& model);
 void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench);
 void ProfileSteps(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench,
                   const ProfileArguments& files);

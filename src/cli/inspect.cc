@@ -23,6 +23,24 @@ std::set<std::string> Blocking(const ModelSummary& summary) {
   return blocking;
 }
 
+// Whether `holds` for loading and for every signature.
+bool AllAre(const ModelSummary& summary, bool (*holds)(const Readiness&)) {
+  return holds(summary.loading) &&
+         std::ranges::all_of(summary.signatures, holds, &ModelSummary::Entry::readiness);
+}
+
+bool IsUsable(const ModelSummary& summary) {
+  return Blocking(summary).empty() &&
+         AllAre(summary, [](const Readiness& readiness) { return readiness.can_run; });
+}
+
+std::vector<std::string> Messages(const Readiness& readiness) {
+  std::vector<std::string> messages;
+  messages.reserve(readiness.lacks.size());
+  for (const Status& lack : readiness.lacks) messages.push_back(lack.message());
+  return messages;
+}
+
 std::string JsonShape(const PartialShape& shape) {
   if (!shape) return "null";
   std::vector<std::string> dims;
@@ -44,19 +62,25 @@ std::string JsonSpecs(const std::vector<TensorSpec>& specs) {
 
 void PrintJson(const ModelSummary& summary) {
   JsonMembers signatures;
-  for (const auto& [signature, missing_ops] : summary.signatures) {
-    signatures.emplace_back(signature.name,
-                            JsonObject({{"inputs", JsonSpecs(signature.inputs)},
-                                        {"outputs", JsonSpecs(signature.outputs)},
-                                        {"guessed", JsonElement(summary.guessed)},
-                                        {"missing_ops", JsonStrings(missing_ops)}}));
+  for (const auto& [signature, missing_ops, readiness] : summary.signatures) {
+    signatures.emplace_back(
+        signature.name,
+        JsonObject({{"inputs", JsonSpecs(signature.inputs)},
+                    {"outputs", JsonSpecs(signature.outputs)},
+                    {"guessed", JsonElement(summary.guessed)},
+                    {"can_run", JsonElement(readiness.can_run && summary.loading.can_run)},
+                    {"lacks", JsonStrings(Messages(readiness))},
+                    {"missing_ops", JsonStrings(missing_ops)}}));
   }
   PrintLine(JsonObject({{"format", JsonString(summary.format)},
+                        {"path", JsonString(summary.path)},
+                        {"version", summary.version ? absl::StrCat(*summary.version) : "null"},
                         {"tags", JsonStrings(summary.tags)},
                         {"nodes", absl::StrCat(summary.nodes)},
                         {"parameters", absl::StrCat(summary.parameters)},
                         {"signatures", JsonObject(signatures)},
-                        {"supported", JsonElement(Blocking(summary).empty())},
+                        {"supported", JsonElement(IsUsable(summary))},
+                        {"lacks_to_load", JsonStrings(Messages(summary.loading))},
                         {"missing_ops_to_load", JsonStrings(summary.missing_to_load)},
                         {"missing_ops", JsonStrings(summary.missing_anywhere)}}));
 }
@@ -66,6 +90,20 @@ std::string Grouped(int64_t number) {
   std::string digits = absl::StrCat(number);
   for (auto place = std::ssize(digits) - 3; place > 0; place -= 3) digits.insert(place, ",");
   return digits;
+}
+
+// `action` is "load" or "run".
+void PrintLacks(const Readiness& readiness, const std::vector<std::string>& missing_ops,
+                std::string_view action, std::string_view indent) {
+  if (!missing_ops.empty()) {
+    return PrintLine(absl::StrCat(indent, "cannot ", action, ", for lack of ",
+                                  Printable(absl::StrJoin(missing_ops, ", "))));
+  }
+  if (readiness.lacks.empty()) return;
+  PrintLine(absl::StrCat(indent, readiness.can_run ? "can " : "cannot ", action,
+                         readiness.can_run ? ", but fails if it reaches:" : ":"));
+  for (const Status& lack : readiness.lacks)
+    PrintLine(absl::StrCat(indent, "  ", Printable(lack.message())));
 }
 
 void PrintSignature(const ModelSummary::Entry& entry, bool guessed) {
@@ -81,8 +119,7 @@ void PrintSignature(const ModelSummary::Entry& entry, bool guessed) {
     rows.push_back({"output", spec.key, DescribeType(spec), guessed ? "" : spec.tensor});
   }
   PrintTable(rows, "  ");
-  if (entry.missing_ops.empty()) return;
-  PrintLine("  cannot run, for lack of " + Printable(absl::StrJoin(entry.missing_ops, ", ")));
+  PrintLacks(entry.readiness, entry.missing_ops, "run", "  ");
 }
 
 void PrintOverview(const ModelSummary& summary) {
@@ -91,28 +128,35 @@ void PrintOverview(const ModelSummary& summary) {
   std::vector<std::string> unused;
   std::ranges::set_difference(summary.missing_anywhere, blocking, std::back_inserter(unused));
   std::vector<std::vector<std::string>> rows = {
-      {"format", summary.format + (tags.empty() ? "" : ", tagged " + tags)},
-      {"nodes", Grouped(summary.nodes)},
-      {"parameters", Grouped(summary.parameters)},
-      {"ops", !blocking.empty() ? "not supported: " + absl::StrJoin(blocking, ", ")
-              : unused.empty()  ? "all supported"
-                                : "all supported that the outputs need"}};
-  if (!summary.missing_to_load.empty()) {
-    rows.push_back(
-        {"", "cannot load, for lack of " + absl::StrJoin(summary.missing_to_load, ", ")});
-  }
+      {"format", summary.format + (tags.empty() ? "" : ", tagged " + tags)}};
+  if (summary.version)
+    rows.push_back({"version", absl::StrCat(*summary.version, ", in ", summary.path)});
+  rows.push_back({"nodes", Grouped(summary.nodes)});
+  rows.push_back({"parameters", Grouped(summary.parameters)});
+  const bool complete =
+      AllAre(summary, [](const Readiness& readiness) { return readiness.lacks.empty(); });
+  rows.push_back({"ops", !blocking.empty() ? "not supported: " + absl::StrJoin(blocking, ", ")
+                         : !complete       ? "see the problems below"
+                         : unused.empty()  ? "all supported"
+                                           : "all supported that the outputs need"});
   if (!unused.empty()) rows.push_back({"", "missing, but unused: " + absl::StrJoin(unused, ", ")});
   PrintTable(rows);
+  if (!summary.loading.lacks.empty()) PrintLine("");
+  PrintLacks(summary.loading, summary.missing_to_load, "load", "");
 }
 
 }  // namespace
 
-void Inspect(const ModelArguments& model) {
+bool Inspect(const ModelArguments& model) {
   const ModelSummary summary = SummarizeModel(model.path, model.load);
-  if (model.json) return PrintJson(summary);
-  PrintOverview(summary);
-  for (const auto& entry : summary.signatures) PrintSignature(entry, summary.guessed);
-  if (summary.signatures.empty()) PrintLine("\nno signature, and no likely outputs");
+  if (model.json) {
+    PrintJson(summary);
+  } else {
+    PrintOverview(summary);
+    for (const auto& entry : summary.signatures) PrintSignature(entry, summary.guessed);
+    if (summary.signatures.empty()) PrintLine("\nno signature, and no likely outputs");
+  }
+  return IsUsable(summary);
 }
 
 }  // namespace rillet::cli

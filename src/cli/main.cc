@@ -29,6 +29,8 @@ void AddModelOptions(CLI::App& command, ModelArguments& model) {
       ->delimiter(',');
   command.add_option("--checkpoint", model.load.checkpoint, "What to restore into a MetaGraph")
       ->option_text("PREFIX");
+  AddRepeated(command, "--allow-read", model.load.readable_folders, "DIR",
+              "Let the model's file ops read here");
   command.add_flag("--json", model.json, "Print JSON");
 }
 
@@ -66,8 +68,6 @@ void AddRunOptions(CLI::App& command, ModelArguments& model, RunArguments& run) 
           "Stop a run that takes longer")
       ->check(CLI::Range(0.0, 1e9))
       ->option_text("SECONDS");
-  AddRepeated(command, "--allow-read", model.load.readable_folders, "DIR",
-              "Let the model's file ops read here too");
   AddRepeated(command, "--allow-write", model.load.writable_folders, "DIR",
               "Let the model's file ops write here");
 }
@@ -127,9 +127,11 @@ int Main(int count, char** arguments) {
       ->option_text("DIR");
   command->callback([&] { Run(model, run, out_folder); });
 
-  command = app.add_subcommand("inspect", "Show a model's inputs, outputs, size and missing ops");
+  bool usable = true;
+  command =
+      app.add_subcommand("inspect", "Show a model's inputs, outputs and size, and what it lacks");
   AddModelOptions(*command, model);
-  command->callback([&] { Inspect(model); });
+  command->callback([&] { usable = Inspect(model); });
 
   BenchArguments bench;
   command = app.add_subcommand("bench", "Measure a model's load time, latency and memory");
@@ -169,6 +171,8 @@ int Main(int count, char** arguments) {
     app.parse(Words(count, arguments));
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kUsageError;
+  } catch (const Error& error) {
+    Fail(error.code(), error.status().message(), Advice(model, error.status()));
   }
   if (app.get_subcommands().empty()) {
     std::fputs(app.help().c_str(), stderr);
@@ -177,7 +181,7 @@ int Main(int count, char** arguments) {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     Fail(Code::kUnavailable, "cannot write to standard output");
   }
-  return 0;
+  return usable ? 0 : kFailure;
 }
 
 }  // namespace
@@ -186,8 +190,6 @@ int Main(int count, char** arguments) {
 int main(int count, char** arguments) {
   const auto code = rillet::Guard([&] { return rillet::cli::Main(count, arguments); });
   if (code) return *code;
-  const std::string& message = code.status().message();
-  std::fprintf(stderr, "rillet: %s%s\n", rillet::cli::Printable(message).c_str(),
-               message.ends_with("is not initialized") ? "; name its initialiser with --init" : "");
+  std::fprintf(stderr, "rillet: %s\n", rillet::cli::Printable(code.status().message()).c_str());
   return rillet::cli::kFailure;
 }

@@ -128,6 +128,11 @@ void PrintJson(const NamedTensors& outputs) {
 
 std::vector<std::string> WriteOutputs(const NamedTensors& outputs, const std::string& folder) {
   RequireValues(outputs);
+  for (const auto& [name, tensor] : outputs) {
+    Require(!NpyWouldCut(tensor), "output '", name,
+            "' holds a string that ends in a NUL byte, which a .npy file would lose; use --json "
+            "in place of --out");
+  }
   // In lower case, which some file systems do not tell from upper.
   std::set<std::string> taken;
   std::vector<std::string> stems(outputs.size());

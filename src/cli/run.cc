@@ -1,10 +1,22 @@
 #include "absl/strings/str_cat.h"
+#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
 #include "cli/text.h"
+#include "formats/model_path.h"
 
 namespace rillet::cli {
+
+std::string_view Advice(const ModelArguments& model, const Status& failure) {
+  const std::string& message = failure.message();
+  if (!message.ends_with("is not initialized") && !message.ends_with("is not initialised"))
+    return {};
+  // A SavedModel has run its own init op, and a restore has set every variable that was saved.
+  const auto file = Guard([&] { return ReadGraphFile(model.path); });
+  if (!file.ok() || file->kind == ModelFiles::Kind::kSavedModel) return {};
+  return "; name its initialiser with --init";
+}
 
 Model Start(const ModelArguments& model, const RunArguments& run) {
   Model loaded = Model::Load(model.path, model.load).value();

@@ -188,13 +188,17 @@ class V2Reader final : public CheckpointReader {
     return ReadEntry(*entry, control);
   }
 
-  Tensor ReadEntry(const IndexEntry& entry, const RunControl& control) {
-    const InputFile& file = Shard(entry.shard, control);
-    file.RequireRange(entry.offset, entry.size);
-    if (entry.dtype == DType::kString) return ReadStrings(file, entry);
-    if (!HoldsNumbers(entry)) {
+  void CheckStored(const IndexEntry& entry, const RunControl& control) override {
+    Shard(entry.shard, control).RequireRange(entry.offset, entry.size);
+    if (entry.dtype != DType::kString && !HoldsNumbers(entry)) {
       Fail(Code::kUnimplemented, entry.dtype, " tensors cannot be restored");
     }
+  }
+
+  Tensor ReadEntry(const IndexEntry& entry, const RunControl& control) {
+    CheckStored(entry, control);
+    const InputFile& file = Shard(entry.shard, control);
+    if (entry.dtype == DType::kString) return ReadStrings(file, entry);
     Numbers numbers(file, entry);
     numbers.Read(header_.big_endian, control);
     return numbers.tensor;
@@ -205,11 +209,10 @@ class V2Reader final : public CheckpointReader {
     if (shard < 0 || shard >= header_.shards) {
       Fail(Code::kDataLoss, "the index names shard ", shard, " of ", header_.shards);
     }
-    const FilePath shard_path =
-        control.Permit(ShardPath(path(), shard, header_.shards), Access::kRestore);
-    const InputFile& file = shards_.try_emplace(shard, shard_path).first->second;
+    InputFile file(control.Permit(ShardPath(path(), shard, header_.shards), Access::kRestore));
+    // Before it is kept, or a second attempt would take it for the real file.
     file.RejectLfsPointer();
-    return file;
+    return shards_.emplace(shard, std::move(file)).first->second;
   }
 
   TableReader index_;
@@ -298,17 +301,30 @@ std::unique_ptr<CheckpointReader> CheckpointReader::Open(const std::string& path
   return std::make_unique<V1Reader>(path, files, control);
 }
 
-Tensor CheckpointReader::Read(const std::string& name, std::string_view slice_spec, DType dtype,
-                              const RunControl& control) try {
-  const std::optional<IndexEntry> tensor = Find(name);
+IndexEntry CheckpointReader::FindAs(const std::string& name, DType dtype) {
+  std::optional<IndexEntry> tensor = Find(name);
   if (!tensor) Fail(Code::kNotFound, "the checkpoint has no such tensor");
   Require(tensor->dtype == dtype, "expected ", dtype, ", but it is ", tensor->dtype);
-  const SliceSpec spec =
-      ParseSliceSpec(slice_spec)
-          .value_or(SliceSpec{tensor->shape, Slice::Whole(tensor->shape.rank())});
-  Require(spec.whole == tensor->shape, "expected shape ", spec.whole, ", but it has ",
-          tensor->shape);
-  return ReadBox(name, *tensor, spec.slice.Within(spec.whole), control);
+  return *std::move(tensor);
+}
+
+void CheckpointReader::Check(const std::string& name, DType dtype, const RunControl& control) try {
+  const IndexEntry tensor = FindAs(name, dtype);
+  if (tensor.slices.empty()) CheckStored(tensor, control);
+  for (const Slice& slice : tensor.slices) {
+    if (const auto part = Find(SliceKey(name, slice))) CheckStored(*part, control);
+  }
+} catch (const Error&) {
+  RethrowWithContext(absl::StrCat("reading '", name, "' from '", path_, "'"));
+}
+
+Tensor CheckpointReader::Read(const std::string& name, std::string_view slice_spec, DType dtype,
+                              const RunControl& control) try {
+  const IndexEntry tensor = FindAs(name, dtype);
+  const SliceSpec spec = ParseSliceSpec(slice_spec)
+                             .value_or(SliceSpec{tensor.shape, Slice::Whole(tensor.shape.rank())});
+  Require(spec.whole == tensor.shape, "expected shape ", spec.whole, ", but it has ", tensor.shape);
+  return ReadBox(name, tensor, spec.slice.Within(spec.whole), control);
 } catch (const Error&) {
   RethrowWithContext(absl::StrCat("reading '", name, "' from '", path_, "'"));
 }

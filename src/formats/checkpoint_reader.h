@@ -23,6 +23,9 @@ class CheckpointReader {
   Tensor Read(const std::string& name, std::string_view slice_spec, DType dtype,
               const RunControl& control);
 
+  // Fails as Read() would if the tensor or its files are missing or cut short, but reads no values.
+  void Check(const std::string& name, DType dtype, const RunControl& control);
+
   // Reads these tensors whole, on all threads, for Read() to find. What fails is left for Read() to
   // report.
   virtual void ReadAhead(std::span<const std::string_view> /*names*/, ThreadPool& /*pool*/,
@@ -37,6 +40,9 @@ class CheckpointReader {
 
  private:
   virtual std::optional<IndexEntry> Find(const std::string& name) = 0;
+  IndexEntry FindAs(const std::string& name, DType dtype);
+  // Fails unless the files hold the bytes of `entry`.
+  virtual void CheckStored(const IndexEntry& /*entry*/, const RunControl& /*control*/) {}
   // One of the slices that Find() listed, or the whole tensor if it listed none.
   virtual Tensor ReadStored(const std::string& name, const IndexEntry& tensor, const Slice* slice,
                             const RunControl& control) = 0;

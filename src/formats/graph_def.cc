@@ -93,6 +93,7 @@ NodeDef NodeFrom(schema::Node& message, Hints hints) {
       if (error.code() == Code::kResourceExhausted) throw;
       if (name.starts_with('_')) continue;
       node.attrs.Set(kUnreadableAttr, absl::StrCat("attribute '", name, "': ", error.what()));
+      if (error.code() == Code::kUnimplemented) node.attrs.Set(kUnsupportedAttr, true);
     }
   }
   return node;

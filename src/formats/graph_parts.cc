@@ -314,9 +314,7 @@ Attr ParseAttrValue(std::string_view bytes) {
   entry.set_key("value");
   Parse(bytes, "AttrValue", *entry.mutable_value());
   const Attrs attrs = ParseGraphDef(Serialized(graph)).nodes[0].attrs;
-  if (const Attr* reason = attrs.Find(kUnreadableAttr)) {
-    Throw(Code::kInvalidArgument, reason->AsString());
-  }
+  RequireReadable(attrs);
   return attrs["value"];
 }
 

@@ -12,6 +12,7 @@
 #include "formats/file.h"
 #include "formats/messages.h"
 #include "formats/model_path.h"
+#include "formats/own_paths.h"
 #include "formats/text_format.h"
 
 namespace rillet {
@@ -238,14 +239,19 @@ void ReadGraphs(GraphFile& file, const ReadOptions& options, ModelFiles& model) 
           "': load the MetaGraph (.meta) that was saved with the checkpoint");
 }
 
-// Model hubs keep a model as links into a folder of blobs. A folder above the model is no such
-// cache: an archive can put a graph there, and would then open all that lies around it.
-std::vector<std::string> OwnFolders(const std::string& graph_path) {
+// A graph file that is a link, such as `current.pb`, gives way to the file that it leads to. But a
+// link that takes its weights from beside itself, as in a hub's cache, has to stay.
+std::string LastingPath(const GraphFile& file, const ModelFiles& model) {
+  if (model.kind == Kind::kSavedModel) return file.folder_named ? model.folder : file.path;
   std::error_code error;
-  const auto folder = std::filesystem::canonical(FolderOf(graph_path), error);
-  const auto cache = std::filesystem::canonical(graph_path, error).parent_path();
-  if (std::ranges::mismatch(cache, folder).in1 == cache.end()) return {folder.string()};
-  return {folder.string(), cache.string()};
+  const std::filesystem::path target = std::filesystem::canonical(file.path, error);
+  if (error) return file.path;
+  if (model.kind == Kind::kGraphDef) return target;
+  const auto index = std::filesystem::path(target).replace_extension(".index");
+  const bool whole = target.extension() == ".meta" &&
+                     (model.checkpoint_named ||
+                      std::filesystem::equivalent(index, model.checkpoint + ".index", error));
+  return whole ? target.string() : file.path;
 }
 
 }  // namespace
@@ -255,12 +261,14 @@ ModelFiles ReadModel(const std::string& path, const ReadOptions& options) {
   ModelFiles model;
   model.kind = file.kind;
   model.folder = FolderOf(file.path);
-  model.own_folders = OwnFolders(file.path);
+  if (file.kind == Kind::kSavedModel) model.version = file.version;
   try {
     WithStackRoom(kShallowWork, [&] { ReadGraphs(file, options, model); });
   } catch (const Error&) {
     RethrowWithContext(absl::StrCat("'", file.path, "'"));
   }
+  model.path = LastingPath(file, model);
+  model.own_paths = OwnPaths(file, model);
   return model;
 }
 

@@ -1,6 +1,8 @@
 // Reads a model's files, whatever their kind, into what a session needs to start.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,10 +17,14 @@ struct ModelFiles {
   enum class Kind { kSavedModel, kMetaGraph, kGraphDef };
 
   Kind kind = Kind::kGraphDef;
+  // Leads to this same model when new versions appear, links move or the working folder changes.
+  std::string path;
+  // The name of a SavedModel's folder, if that is a number.
+  std::optional<uint64_t> version;
   // The folder that holds the model.
   std::string folder;
-  // What its file ops may read: that folder, and the cache that holds its files if they are links.
-  std::vector<std::string> own_folders;
+  // The files and folders that its file ops may read, absolute and free of links.
+  std::vector<std::string> own_paths;
   std::vector<std::string> tags;
   SourceGraph graph;
   // Sorted by name, without TensorFlow's internal ones.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -69,6 +70,11 @@ bool MayBeGraph(std::string_view name) {
   return name.ends_with(".pb") || name.ends_with(".pbtxt") || name.ends_with(".meta");
 }
 
+std::optional<uint64_t> VersionOf(std::string_view name) {
+  uint64_t version = 0;
+  return absl::SimpleAtoi(name, &version) ? std::optional(version) : std::nullopt;
+}
+
 std::string FindInFolder(std::string folder) {
   while (folder.size() > 1 && folder.ends_with('/')) folder.pop_back();
   if (std::string file = SavedModelIn(folder); !file.empty()) return file;
@@ -79,10 +85,10 @@ std::string FindInFolder(std::string folder) {
   for (const std::string& name : ListFolder(folder)) {
     const std::string child = absl::StrCat(folder, "/", name);
     std::string file = SavedModelIn(child);
-    uint64_t version = 0;
-    if (!file.empty() && absl::SimpleAtoi(name, &version) && version >= newest_version) {
+    const std::optional<uint64_t> version = VersionOf(name);
+    if (!file.empty() && version && *version >= newest_version) {
       newest = std::move(file);
-      newest_version = version;
+      newest_version = *version;
     } else if (!file.empty() || MayBeGraph(name)) {
       choices.push_back(name);
     }
@@ -94,8 +100,7 @@ std::string FindInFolder(std::string folder) {
        choices.empty() ? "" : "; name one of the models in it: ", absl::StrJoin(choices, ", "));
 }
 
-std::string FindGraphFile(const std::string& path) {
-  if (IsFolder(path)) return FindInFolder(path);
+std::string FindFile(const std::string& path) {
   const std::string prefix = CheckpointPrefix(path);
   const bool file = prefix == path && IsFile(path);
   if (file && !IsTable(InputFile(path))) return path;
@@ -104,6 +109,19 @@ std::string FindGraphFile(const std::string& path) {
           "' is a checkpoint, which holds weights but no graph, and there is no '", prefix,
           ".meta': name the SavedModel or the MetaGraph that it belongs to");
   return path;
+}
+
+GraphFile Locate(const std::string& path) {
+  GraphFile file{.folder_named = IsFolder(path)};
+  file.path = file.folder_named ? FindInFolder(path) : FindFile(path);
+  // A version's folder may itself be a link to one of another name.
+  file.version = VersionOf(BaseName(FolderOf(file.path)));
+  std::error_code error;
+  const std::filesystem::path folder = std::filesystem::canonical(FolderOf(file.path), error);
+  if (error || !IsFile(file.path)) return file;
+  file.path = folder / BaseName(file.path);
+  if (!file.version) file.version = VersionOf(BaseName(folder));
+  return file;
 }
 
 // Every binary graph has a control character early on: the tag of its first op.
@@ -129,8 +147,8 @@ Kind KindOf(const GraphFile& file) {
 }  // namespace
 
 GraphFile ReadGraphFile(const std::string& path) {
-  const InputFile input(FindGraphFile(path));
-  GraphFile file{input.path()};
+  GraphFile file = Locate(path);
+  const InputFile input(file.path);
   input.RejectLfsPointer();
   const std::string start = input.Read(0, std::min(input.size(), kSniffBytes));
   RejectForeignFormat(file.path, start);

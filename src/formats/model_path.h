@@ -1,6 +1,8 @@
 // From the path that a user typed to the file that holds the graph.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include "formats/model_files.h"
@@ -8,7 +10,13 @@
 namespace rillet {
 
 struct GraphFile {
+  // In a folder that is absolute and free of links, so that a link that moves during the load
+  // cannot mix two versions.
   std::string path;
+  // Whether the user named a folder, and not a file.
+  bool folder_named = false;
+  // The name of the folder that holds it, if that is a number.
+  std::optional<uint64_t> version;
   ModelFiles::Kind kind = ModelFiles::Kind::kGraphDef;
   bool text = false;
   // Without a byte-order mark.

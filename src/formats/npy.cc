@@ -176,7 +176,14 @@ Tensor ReadNpy(std::string_view bytes) {
   return ValueOf(header, "fortran_order").starts_with("True") ? FromFortranOrder(tensor) : tensor;
 }
 
+bool NpyWouldCut(const Tensor& tensor) {
+  return tensor.dtype() == DType::kString &&
+         std::ranges::any_of(tensor.values<std::string>(),
+                             [](const std::string& text) { return text.ends_with('\0'); });
+}
+
 std::string WriteNpy(const Tensor& tensor) {
+  Require(!NpyWouldCut(tensor), "a .npy file cannot hold a string that ends in a NUL byte");
   if (tensor.dtype() == DType::kString) return WriteStrings(tensor);
   if (tensor.dtype() == DType::kBFloat16) return WriteNpy(WidenBFloat16(tensor));
   const auto* type = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype);

@@ -11,7 +11,10 @@ namespace rillet {
 // Any version, byte order and element order. 'U' strings become UTF-8.
 Tensor ReadNpy(std::string_view bytes);
 
-// Strings are written as 'S', which cannot keep a trailing NUL. NumPy has no bfloat16, so that is
+// Whether it holds a string that ends in NUL, which NumPy would take for padding.
+bool NpyWouldCut(const Tensor& tensor);
+
+// Strings are written as 'S', and refused if that would cut one. NumPy has no bfloat16, so that is
 // written as float32; and quantised integers are written as plain ones.
 std::string WriteNpy(const Tensor& tensor);
 

@@ -3,6 +3,7 @@
 #include <climits>
 #include <cstring>
 
+#include "base/dispatch.h"
 #include "base/error.h"
 #include "formats/bytes.h"
 #include "formats/messages.h"
@@ -130,9 +131,7 @@ void StoreShape(const Shape& shape, schema::Shape& message) {
 Literal LiteralFrom(schema::Tensor& message) {
   const DType dtype = DTypeFrom(message.dtype());
   Require(dtype != DType::kInvalid, "a stored tensor has no dtype");
-  if (DTypeSize(dtype) == 0) {
-    Fail(Code::kUnimplemented, "dtype number ", static_cast<int>(dtype), " is not supported");
-  }
+  if (DTypeSize(dtype) == 0) FailUnsupportedDType(dtype);
   const Shape shape = ShapeFrom(message.tensor_shape());
   if (message.tensor_content().empty() || dtype == DType::kResource || dtype == DType::kVariant) {
     return {shape, FromFields(message, dtype, shape.elements())};

@@ -67,9 +67,7 @@ const AttrDef* OpDef::FindAttr(std::string_view attr_name) const {
 }
 
 void OpDef::CompleteAttrs(Attrs& values) const {
-  if (const Attr* reason = values.Find(kUnreadableAttr)) {
-    Throw(Code::kInvalidArgument, reason->AsString());
-  }
+  RequireReadable(values);
   for (const AttrDef& def : attrs) {
     if (const Attr* value = values.Find(def.name)) {
       Require(Matches(def, *value), "attribute '", def.name, "' must be ",

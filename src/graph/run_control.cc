@@ -122,7 +122,9 @@ FilePath RunControl::Permit(const std::string& path, Access access) const {
   }
   Fail(Code::kPermissionDenied, "the model may not ", writes ? "write" : "read", " '", path, "'",
        file.checked.empty() || file.checked == path ? "" : " ('" + file.checked + "')",
-       ": allow its folder when loading the model, or feed the path to an input that serves only "
+       ": allow its folder when loading the model (", writes ? "writable" : "readable",
+       "_folders in C++ and Python, --allow-", writes ? "write" : "read",
+       " for the command, RilletAllowFolder in C), or feed the path to an input that serves only "
        "as a path");
 }
 

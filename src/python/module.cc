@@ -2,6 +2,7 @@
 // it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -9,6 +10,7 @@
 #include <optional>
 
 #include "python/interrupt.h"
+#include "python/native_call.h"
 #include "rillet/rillet.h"
 
 namespace nb = nanobind;
@@ -28,6 +30,8 @@ std::string FromBytes(nb::handle value) {
   return {bytes.c_str(), bytes.size()};
 }
 
+nb::bytes ToBytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
 std::vector<std::string> FromBytesList(nb::handle values) {
   std::vector<std::string> strings;
   for (const nb::handle value : values) strings.push_back(FromBytes(value));
@@ -41,14 +45,14 @@ nb::list ToList(const Shape& shape) {
 }
 
 void RaiseAsPythonError(const std::exception_ptr& exception, void*) {
+  const NativeCall call;
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
     // A message may quote a file's bytes, so it need not be UTF-8.
-    const std::string& message = error.status().message();
     const nb::object raised =
         nb::module_::import_("rillet._errors")
-            .attr("from_status")(CodeName(error.code()), nb::bytes(message.data(), message.size()));
+            .attr("from_status")(CodeName(error.code()), ToBytes(error.status().message()));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }
 }
@@ -92,9 +96,7 @@ nb::tuple FromTensor(std::string_view name, Tensor tensor) {
   const DType dtype = tensor.dtype();
   if (dtype == DType::kString) {
     nb::list strings;
-    for (const std::string& string : tensor.values<std::string>()) {
-      strings.append(nb::bytes(string.data(), string.size()));
-    }
+    for (const std::string& string : tensor.values<std::string>()) strings.append(ToBytes(string));
     return nb::make_tuple(DTypeName(dtype), nb::make_tuple(ToList(tensor.shape()), strings));
   }
   const nb::dlpack::dtype element = ElementType(dtype, name);
@@ -112,8 +114,12 @@ nb::object BFloat16Bits(const nb::ndarray<nb::ro, nb::device::cpu>& array) {
                                         1};
   if (array.dtype() != kBFloat16) throw nb::type_error("the array is not bfloat16");
   using Held = std::remove_cvref_t<decltype(array)>;
-  const nb::capsule owner(new Held(array),
-                          [](void* owned) noexcept { delete static_cast<Held*>(owned); });
+  const NativeCall call;
+  const nb::capsule owner(new Held(array), [](void* owned) noexcept {
+    // The array's own library may let go of the GIL to free it.
+    const NativeCall freeing;
+    delete static_cast<Held*>(owned);
+  });
   const std::vector<size_t> dims(array.shape_ptr(), array.shape_ptr() + array.ndim());
   return nb::ndarray<nb::numpy, const uint16_t>(array.data(), dims.size(), dims.data(), owner,
                                                 array.stride_ptr())
@@ -131,6 +137,7 @@ nb::list Describe(const std::vector<TensorSpec>& specs) {
 }
 
 nb::list Signatures(const Model& model) {
+  const NativeCall call;
   nb::list rows;
   for (const Signature& signature : model.signatures()) {
     rows.append(
@@ -144,7 +151,19 @@ std::string_view InputDType(const Model& model, std::string_view name, std::stri
   return dtype == DType::kInvalid ? "" : DTypeName(dtype);
 }
 
-Model Load(nb::handle path, const nb::dict& given) {
+nb::tuple Check(const Model& model, std::string_view signature) {
+  const NativeCall call;
+  const Readiness readiness = [&] {
+    const ReleasedGil released;
+    return model.Check(signature).value();
+  }();
+  nb::list lacks;
+  for (const Status& lack : readiness.lacks) lacks.append(ToBytes(lack.message()));
+  return nb::make_tuple(readiness.can_run, lacks);
+}
+
+Model Load(nb::handle path, const nb::dict& given, bool strict) {
+  const NativeCall call;
   const std::string file = FromBytes(path);
   const LoadOptions options{
       .tags = nb::cast<std::vector<std::string>>(given["tags"]),
@@ -157,8 +176,10 @@ Model Load(nb::handle path, const nb::dict& given) {
       .readable_folders = FromBytesList(given["readable_folders"]),
       .writable_folders = FromBytesList(given["writable_folders"]),
       .timeout = std::chrono::milliseconds(nb::cast<int64_t>(given["timeout_ms"])),
+      .cancelled = ExitFlag(),
+      .strict = strict,
   };
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return Model::Load(file, options).value();
 }
 
@@ -177,13 +198,14 @@ Result<NamedTensors> RunReleased(const Model& model, const NamedTensors& inputs,
           &watch.emplace(handler.is(default_interrupt_handler) ? 1 : 2).interrupted();
     }
   }
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return model.Run(inputs, options);
 }
 
 nb::dict Run(const Model& model, const nb::dict& feeds, std::string signature,
              std::vector<std::string> fetches, std::vector<std::string> targets, int64_t timeout_ms,
              bool main_thread) {
+  const NativeCall call;
   std::vector<DenseArray> held;
   NamedTensors inputs;
   for (const auto& [key, value] : feeds) {
@@ -194,7 +216,8 @@ nb::dict Run(const Model& model, const nb::dict& feeds, std::string signature,
                                              {.signature = std::move(signature),
                                               .fetches = std::move(fetches),
                                               .targets = std::move(targets),
-                                              .timeout = std::chrono::milliseconds(timeout_ms)},
+                                              .timeout = std::chrono::milliseconds(timeout_ms),
+                                              .cancelled = ExitFlag()},
                                              main_thread);
   HandleSignals();
   nb::dict values;
@@ -206,6 +229,7 @@ nb::dict Run(const Model& model, const nb::dict& feeds, std::string signature,
 void Define(nb::module_& module) {
   // A model that a global or a daemon thread holds at exit is no leak worth a warning.
   nb::set_leak_warnings(false);
+  WatchForExit();
   nb::register_exception_translator(RaiseAsPythonError);
   // `signal.getsignal` wraps this one, and takes longer than a small model does.
   const nb::module_ signals = nb::module_::import_("_signal");
@@ -213,7 +237,10 @@ void Define(nb::module_& module) {
   default_interrupt_handler = nb::object(signals.attr("default_int_handler")).release();
 
   nb::class_<Model>(module, "Model")
+      .def("path", [](const Model& model) { return ToBytes(model.path()); })
+      .def("version", &Model::version)
       .def("signatures", Signatures)
+      .def("check", Check)
       .def("default_signature", [](const Model& model) { return model.FindSignature()->name; })
       .def("input_dtype", InputDType)
       .def("run", Run);

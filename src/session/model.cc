@@ -6,6 +6,7 @@
 #include "formats/model_files.h"
 #include "gpu/runtime/open_device.h"
 #include "rillet/rillet.h"
+#include "session/model_check.h"
 #include "session/model_graph.h"
 #include "session/model_names.h"
 #include "session/session.h"
@@ -23,6 +24,14 @@ bool Fits(const Shape& shape, const PartialShape& declared) {
 const TensorSpec* FindKey(const std::vector<TensorSpec>& specs, std::string_view key) {
   const auto spec = std::ranges::find(specs, key, &TensorSpec::key);
   return spec == specs.end() ? nullptr : &*spec;
+}
+
+void RequireNoLacks(const Signature& signature, const std::vector<Status>& lacks) {
+  if (lacks.empty()) return;
+  std::string reasons;
+  for (const Status& lack : lacks)
+    absl::StrAppend(&reasons, reasons.empty() ? "" : "; ", lack.message());
+  Fail(lacks.front().code(), "signature '", signature.name, "': ", reasons);
 }
 
 // Stands in when there is no default signature, and every name must be a tensor's.
@@ -68,6 +77,7 @@ struct Model::State {
     }
     if ((spec->dtype != DType::kInvalid && value.dtype() != spec->dtype) ||
         !Fits(value.shape(), spec->shape)) {
+      RequireKnownDType(*spec);
       Fail(Code::kInvalidArgument, "input '", name, "' must be ", DescribeType(*spec), ", but is ",
            value.dtype(), " ", value.shape());
     }
@@ -119,6 +129,20 @@ struct Model::State {
     return outputs;
   }
 
+  TensorSpec FindInput(std::string_view name, const Signature& signature) const {
+    if (const TensorSpec* spec = FindKey(signature.inputs, name)) return *spec;
+    const std::vector<TensorSpec> specs =
+        DescribeOutputs(graph->source, Producer(name, "input", signature, signature.inputs));
+    const size_t index = TensorName::Parse(name).index;
+    return index < specs.size() ? specs[index] : TensorSpec{std::string(name), std::string(name)};
+  }
+
+  std::vector<Readiness> CheckSignatures() const {
+    return CheckModel(files, graph->source, signatures).signatures;
+  }
+
+  // Without its graph.
+  ModelFiles files;
   std::vector<Signature> signatures;
   std::shared_ptr<SharedGraph> graph = std::make_shared<SharedGraph>();
   std::unique_ptr<Session> session;
@@ -135,23 +159,33 @@ Result<Model> Model::Load(const std::string& path, const LoadOptions& options) {
                                                        .numa_node = options.numa_node},
                                                       options.tf32);
     const ScopedDefaultAllocator allocator(device->allocator({.on_host = true}));
-    ModelFiles files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
     auto state = std::make_shared<State>();
+    ModelFiles& files = state->files;
+    files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
     state->signatures = SignaturesOf(files);
     state->graph->source = std::move(files.graph);
 
     SessionOptions session{.device = device,
                            .files = {options.readable_folders, options.writable_folders}};
-    std::ranges::copy(files.own_folders, std::back_inserter(session.files.readable_folders));
+    std::ranges::copy(files.own_paths, std::back_inserter(session.files.readable_folders));
     state->session = std::make_unique<Session>(state->graph, std::move(session));
     try {
-      state->session->Initialize(files, options.timeout);
+      if (options.strict) {
+        const std::vector<Readiness> found = state->CheckSignatures();
+        for (size_t i = 0; i < found.size(); ++i)
+          RequireNoLacks(state->signatures[i], found[i].lacks);
+      }
+      state->session->Initialize(files, options.timeout, options.cancelled);
     } catch (...) {
       RethrowWithContext(absl::StrCat("cannot load '", path, "'"));
     }
     return Model(std::move(state));
   });
 }
+
+const std::string& Model::path() const { return state_->files.path; }
+
+std::optional<uint64_t> Model::version() const { return state_->files.version; }
 
 const std::vector<Signature>& Model::signatures() const { return state_->signatures; }
 
@@ -160,14 +194,18 @@ Result<Signature> Model::FindSignature(std::string_view name) const {
 }
 
 Result<TensorSpec> Model::FindInput(std::string_view name, std::string_view signature) const {
-  return Guard([&]() -> TensorSpec {
+  return Guard([&] {
     const ForkGuard fork_guard;
-    const Signature& selected = state_->Select(signature, false);
-    if (const TensorSpec* spec = FindKey(selected.inputs, name)) return *spec;
-    const std::vector<TensorSpec> specs = DescribeOutputs(
-        state_->graph->source, state_->Producer(name, "input", selected, selected.inputs));
-    const size_t index = TensorName::Parse(name).index;
-    return index < specs.size() ? specs[index] : TensorSpec{std::string(name), std::string(name)};
+    TensorSpec spec = state_->FindInput(name, state_->Select(signature, false));
+    RequireKnownDType(spec);
+    return spec;
+  });
+}
+
+Result<Readiness> Model::Check(std::string_view signature) const {
+  return Guard([&] {
+    const auto index = &state_->Select(signature, true) - state_->signatures.data();
+    return state_->CheckSignatures()[index];
   });
 }
 

@@ -1,5 +1,6 @@
 #include "session/model_graph.h"
 
+#include "base/dispatch.h"
 #include "base/error.h"
 #include "graph/op.h"
 
@@ -38,6 +39,13 @@ std::vector<TensorSpec> DescribeOutputs(const SourceGraph& graph, const NodeDef&
     }
   }
   return specs;
+}
+
+void RequireKnownDType(const TensorSpec& input) try {
+  if (input.dtype != DType::kInvalid && DTypeSize(input.dtype) == 0)
+    FailUnsupportedDType(input.dtype);
+} catch (const Error&) {
+  RethrowWithContext(absl::StrCat("input '", input.key, "'"));
 }
 
 bool MustBeFed(const NodeDef& node) {

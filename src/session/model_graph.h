@@ -17,6 +17,9 @@ std::optional<std::vector<DType>> OutputDTypes(const SourceGraph& graph, const N
 // Keyed by their short names. An unknown op is taken to have one output, of no stated dtype.
 std::vector<TensorSpec> DescribeOutputs(const SourceGraph& graph, const NodeDef& node);
 
+// UNIMPLEMENTED if the input has a dtype of which no tensor can be made.
+void RequireKnownDType(const TensorSpec& input);
+
 // A placeholder with no default.
 bool MustBeFed(const NodeDef& node);
 // Takes a batch from a dataset or a queue. Callers feed its outputs instead.

@@ -5,12 +5,14 @@
 #include <set>
 #include <utility>
 
+#include "base/error.h"
 #include "base/hash_table.h"
-#include "device/cpu_device.h"
+#include "base/stack.h"
+#include "compiler/import/lower.h"
 #include "formats/model_files.h"
 #include "graph/op.h"
+#include "session/model_check.h"
 #include "session/model_graph.h"
-#include "session/session.h"
 
 namespace rillet {
 namespace {
@@ -91,35 +93,36 @@ Request LoadRequest(const ModelFiles& files) {
   return request;
 }
 
-Request SignatureRequest(const Signature& signature) {
-  std::set<std::string> feeds;
-  for (const TensorSpec& input : signature.inputs) feeds.insert(input.tensor);
-  Request request{.feeds = {feeds.begin(), feeds.end()}};
-  for (const TensorSpec& output : signature.outputs) request.fetches.push_back(output.tensor);
-  return request;
-}
-
 }  // namespace
 
 ModelSummary SummarizeModel(const std::string& path, const LoadOptions& options) {
-  ModelFiles files = ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
+  const ModelFiles files =
+      ReadModel(path, {.tags = options.tags, .checkpoint = options.checkpoint});
   const std::vector<Signature> signatures = SignaturesOf(files);
   ModelSummary summary{.format = FormatName(files.kind),
+                       .path = files.path,
+                       .version = files.version,
                        .tags = files.tags,
                        .guessed = files.signatures.empty(),
                        .parameters = CountParameters(files.graph, signatures)};
   SurveyNodes(files.graph, summary);
 
-  const auto graph = std::make_shared<SharedGraph>();
-  graph->source = std::move(files.graph);
-  const Session session(graph, {.device = OpenCpuDevice({.threads = 1})});
+  // Whatever else stops the search is among the lacks.
   const auto missing_from = [&](const Request& request) {
-    if (summary.missing_anywhere.empty()) return std::vector<std::string>();
-    return session.MissingOps(request);
+    std::vector<std::string> missing;
+    if (summary.missing_anywhere.empty()) return missing;
+    WithStackRoom(kDeepWork, [&] {
+      std::ignore = Guard([&] { missing = MissingOps(files.graph, request); });
+    });
+    return missing;
   };
   summary.missing_to_load = missing_from(LoadRequest(files));
-  for (const Signature& signature : signatures) {
-    summary.signatures.push_back({signature, missing_from(SignatureRequest(signature))});
+  const FilePolicy allowed{options.readable_folders, options.writable_folders};
+  const ModelReadiness found = CheckModel(files, files.graph, signatures, &allowed);
+  summary.loading = found.loading;
+  for (size_t i = 0; i < signatures.size(); ++i) {
+    summary.signatures.push_back(
+        {signatures[i], missing_from(RequestOf(signatures[i])), found.signatures[i]});
   }
   return summary;
 }

@@ -1,7 +1,8 @@
-// Describes a model without restoring or running it, so that one with missing ops can be read too.
+// Describes a model without restoring or running it, so that one that cannot run can be read too.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,10 +14,14 @@ struct ModelSummary {
   struct Entry {
     Signature signature;
     std::vector<std::string> missing_ops;
+    Readiness readiness;
   };
 
   // "SavedModel", "MetaGraph" or "GraphDef".
   std::string format;
+  // As Model gives them.
+  std::string path;
+  std::optional<uint64_t> version;
   std::vector<std::string> tags;
   std::vector<Entry> signatures;
   // Whether the signature is a guess.
@@ -28,6 +33,8 @@ struct ModelSummary {
   // Op types that Rillet lacks: of restoring and initialising, and of all nodes, reached or not.
   std::vector<std::string> missing_to_load;
   std::vector<std::string> missing_anywhere;
+  // Of restoring and initialising.
+  Readiness loading;
 };
 
 ModelSummary SummarizeModel(const std::string& path, const LoadOptions& options);

@@ -9,7 +9,6 @@
 #include "base/spin_lock.h"
 #include "base/stack.h"
 #include "compiler/dump.h"
-#include "compiler/import/lower.h"
 #include "formats/file.h"
 #include "formats/model_files.h"
 #include "graph/op.h"
@@ -52,15 +51,13 @@ std::shared_ptr<CompiledRequest> NewRequest(SessionCore& core, Request request) 
 // caller, so feeding them grants no access.
 void RunStartUpOp(SessionCore& core, const std::string& op,
                   std::span<const std::pair<std::string, std::string>> paths,
-                  const FilePolicy& files, RunControl::Clock::time_point deadline) {
+                  const FilePolicy& files, RunControl control) {
   Request request{.targets = {op}};
   std::vector<Tensor> feeds;
   for (const auto& [tensor, path] : paths) {
     request.feeds.push_back(tensor);
     feeds.push_back(Tensor::Scalar(path));
   }
-  RunControl control;
-  control.deadline = deadline;
   control.files = &files;
   NewRequest(core, std::move(request))->Run(feeds, {}, control);
 }
@@ -130,25 +127,28 @@ Session::~Session() {
   state_.reset();
 }
 
-void Session::Initialize(const ModelFiles& files, std::chrono::milliseconds timeout) {
+void Session::Initialize(const ModelFiles& files, std::chrono::milliseconds timeout,
+                         const std::atomic<bool>* cancelled) {
   if (files.restore_op.empty() && files.init_op.empty()) return;
   if (timeout.count() <= 0) {
     const std::shared_lock lock(state_->core.graph->mutex);
     timeout = StartUpTime(files, state_->core.graph->source.nodes.size());
   }
-  const auto deadline = RunControl::Clock::now() +
-                        std::min<std::chrono::milliseconds>(timeout, std::chrono::years(1));
+  RunControl control;
+  control.cancelled = cancelled;
+  control.deadline = RunControl::Clock::now() +
+                     std::min<std::chrono::milliseconds>(timeout, std::chrono::years(1));
   FilePolicy policy = state_->core.options.files;
-  std::ranges::copy(files.own_folders, std::back_inserter(policy.readable_folders));
+  std::ranges::copy(files.own_paths, std::back_inserter(policy.readable_folders));
   if (!files.restore_op.empty()) {
     FilePolicy restoring = policy;
     if (files.checkpoint_named) restoring.checkpoint = files.checkpoint;
     auto paths = files.assets;
     paths.emplace_back(files.filename_tensor, files.checkpoint);
-    RunStartUpOp(state_->core, files.restore_op, paths, restoring, deadline);
+    RunStartUpOp(state_->core, files.restore_op, paths, restoring, control);
   }
   if (!files.init_op.empty()) {
-    RunStartUpOp(state_->core, files.init_op, files.assets, policy, deadline);
+    RunStartUpOp(state_->core, files.init_op, files.assets, policy, control);
   }
 }
 
@@ -159,13 +159,6 @@ std::vector<Tensor> Session::Run(const Request& request, std::span<const Tensor>
   std::vector<Tensor> fetches(request.fetches.size());
   Find(request)->Run(feeds, fetches, limits);
   return fetches;
-}
-
-std::vector<std::string> Session::MissingOps(const Request& request) const {
-  const ForkGuard fork_guard;
-  const SharedGraph& graph = *state_->core.graph;
-  const std::shared_lock lock(graph.mutex);
-  return WithStackRoom(kDeepWork, [&] { return rillet::MissingOps(graph.source, request); });
 }
 
 std::vector<std::string> Session::DescribePlan(const Request& request,

@@ -68,14 +68,12 @@ class Session {
 
   // Restores the variables of `files` and runs its init op. Its graph is not read. A `timeout` of
   // zero means one that grows with the size of the model.
-  void Initialize(const ModelFiles& files, std::chrono::milliseconds timeout = {});
+  void Initialize(const ModelFiles& files, std::chrono::milliseconds timeout = {},
+                  const std::atomic<bool>* cancelled = nullptr);
 
   std::shared_ptr<Callable> Find(const Request& request);
   std::vector<Tensor> Run(const Request& request, std::span<const Tensor> feeds,
                           const RunLimits& limits = {});
-
-  // The op types that the request reaches and Rillet lacks, sorted.
-  std::vector<std::string> MissingOps(const Request& request) const;
 
   // One line for each step of the plan for these feeds: its op, a space, and its node's name.
   std::vector<std::string> DescribePlan(const Request& request, std::span<const Tensor> feeds);

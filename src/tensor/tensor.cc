@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/dispatch.h"
 #include "base/error.h"
 #include "base/thread_allocator.h"
 #include "tensor/default_allocator.h"
@@ -22,7 +23,7 @@ void RequireFewRows(const Shape& empty) {
 }
 
 int64_t CheckedSize(DType dtype, const Shape& shape) {
-  Require(DTypeSize(dtype) > 0, "dtype number ", static_cast<int>(dtype), " is not supported");
+  if (DTypeSize(dtype) == 0) FailUnsupportedDType(dtype);
   Require(shape.known(), "shape ", shape, " has a negative dimension");
   const int64_t size = shape.elements();
   if (size == 0) RequireFewRows(shape);

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -25,6 +26,11 @@ def node(name, op, *inputs, **attributes):
     fields = [f"input: {quoted(source)}" for source in inputs]
     fields += [f'attr {{ key: "{key}" value {{ {text} }} }}' for key, text in attributes.items()]
     return f'node {{ name: {quoted(name)} op: "{op}" {" ".join(fields)} }}\n'
+
+
+def signature(name, output):
+    info = f'outputs {{ key: "{name}" value {{ name: "{output}" dtype: DT_FLOAT }} }}'
+    return f'signature_def {{ key: "{name}" value {{ {info} }} }}'
 
 
 def strict_json(text):
@@ -223,6 +229,12 @@ class Outputs(Case):
         self.assertEqual(np.load(self.folder / "y.npy").tolist(), ["né".encode(), b""])
         self.fails(["run", MODEL, "--input", "[[1, 2, 3]]", "--out", "y.npy"], "y.npy")
 
+    def test_a_string_that_a_file_would_cut_is_refused(self):
+        words = ["run", self.echo("STRING"), "--input", json.dumps(["a\0b", "a\0"])]
+        self.fails([*words, "--out", "out"], "output 'y'", "NUL", "--json")
+        self.assertFalse((self.folder / "out").exists())
+        self.assertEqual(self.parsed(*words), {"y": ["a\0b", "a\0"]})
+
     def test_names_neither_steer_nor_collide(self):
         names = ["../up", f"{self.folder}/abs", "a/b", "a_b", "A_B", "a_b_2", "..", "n" * 300]
         names += ["n" * 301, "\x1b[2J\u202e", "größe"]
@@ -256,6 +268,35 @@ class Running(Case):
         self.fails(words, "not initialized", "--init")
         self.assertEqual(self.parsed(*words, "--init", "init"), {"scores": [[12.0, 13.0]]})
 
+    def test_init_is_not_offered_for_a_saved_model(self):
+        types = {"key_dtype": "type: DT_INT64", "value_dtype": "type: DT_INT64"}
+        value = "tensor { dtype: DT_INT64 }"
+        graph = node("table", "HashTableV2", **types)
+        graph += node("key", "Const", dtype="type: DT_INT64", value=value)
+        graph += node(
+            "y",
+            "LookupTableFindV2",
+            "table",
+            "key",
+            "key",
+            Tin="type: DT_INT64",
+            Tout="type: DT_INT64",
+        )
+        self.fails(
+            ["run", self.write("g.pbtxt", graph), "--fetch", "y"], "not initialised", "--init"
+        )
+        model = self.saved_model(graph, signature("main", "y:0"))
+        self.assertTrue(self.call("run", model).stderr.endswith("is not initialised\n"))
+        self.assertIn("nor any signature initialises 'table'", self.call("inspect", model).stdout)
+
+    def test_a_dtype_that_rillet_lacks(self):
+        graph = self.write(
+            "g.pbtxt",
+            node("x", "Placeholder", dtype="type: 25") + node("y", "Identity", "x", T="type: 25"),
+        )
+        for words in (["run", graph, "-i", "1"], ["run", graph, "-i", "x:0=1"]):
+            self.fails(words, "dtype float8_e4m3fn is not supported")
+
     def test_the_graph_overrules_a_wrong_signature(self):
         info = 'key: "x" value { name: "x:0" dtype: DT_FLOAT }'
         signature = (
@@ -277,18 +318,15 @@ class Running(Case):
         self.printed(*words, "--allow-write", ".")
         self.assertEqual((self.folder / "written_by_model.txt").read_text(), "text")
 
-    def test_reading_needs_leave_outside_the_model(self):
+    def test_a_bare_graph_needs_leave_to_read(self):
         def reader(path):
             value = f"tensor {{ dtype: DT_STRING string_val: {quoted(path)} }}"
             graph = node("path", "Const", dtype="type: DT_STRING", value=value)
             return self.write("model/read.pbtxt", graph + node("read", "ReadFile", "path"))
 
-        inside, outside = self.write("model/near", "1"), self.write("other/far", "2")
-        self.assertEqual(self.parsed("run", reader(inside)), {"read": "1"})
-        self.fails(["run", reader(outside)], "may not read")
-        self.assertEqual(
-            self.parsed("run", reader(outside), "--allow-read", "other"), {"read": "2"}
-        )
+        graph = reader(self.write("model/near", "1"))
+        self.fails(["run", graph], "may not read", "--allow-read")
+        self.assertEqual(self.parsed("run", graph, "--allow-read", "model"), {"read": "1"})
 
     def test_bench(self):
         report = self.parsed("bench", MODEL, "--runs", "50", "--threads", "1")
@@ -301,6 +339,15 @@ class Running(Case):
 
 
 class Inspecting(Case):
+    def rejected(self, model):
+        """The report on a model that cannot run, as JSON and as text."""
+        calls = [self.call("inspect", model, *form) for form in (["--json"], [])]
+        self.assertEqual([done.returncode for done in calls], [1, 1])
+        report = strict_json(calls[0].stdout)
+        self.assertFalse(report["supported"])
+        self.assertNotIn("all supported", calls[1].stdout)
+        return report, calls[1].stdout
+
     def test_saved_model(self):
         report = self.parsed("inspect", MODEL)
         self.assertEqual((report["parameters"], report["supported"]), (6, True))
@@ -314,20 +361,54 @@ class Inspecting(Case):
         self.assertEqual(report["parameters"], 4 * 3 + 3 * 2 + 2)
 
     def test_missing_ops(self):
-        def signature(name, output):
-            info = f'outputs {{ key: "{name}" value {{ name: "{output}" dtype: DT_FLOAT }} }}'
-            return f'signature_def {{ key: "{name}" value {{ {info} }} }}'
-
         graph = node("a", "Alien") + node("b", "Beast", "a") + node("c", "Cog") + node("d", "Dust")
         signatures = signature("main", "b:0") + signature("__saved_model_init_op", "c")
         self.saved_model(graph, signatures)
-        report = self.parsed("inspect", "model")
-        self.assertFalse(report["supported"])
+        report, text = self.rejected("model")
         self.assertEqual(report["signatures"]["main"]["missing_ops"], ["Alien", "Beast"])
         self.assertEqual(report["missing_ops_to_load"], ["Cog"])
         self.assertEqual(report["missing_ops"], ["Alien", "Beast", "Cog", "Dust"])
-        self.assertIn("for lack of Alien, Beast", self.printed("inspect", "model"))
+        self.assertIn("for lack of Alien, Beast", text)
         self.fails(["run", "model"], "Cog")
+
+    def test_attributes_and_dtypes(self):
+        kind = "type: DT_COMPLEX64"
+        for last, reason in [
+            (node("y", "Qr", "x", T=kind), "dtype complex64 is not supported"),
+            (node("y", "Neg", "x", T=kind, novel="i: 1"), "attribute 'novel' is not supported"),
+        ]:
+            graph = self.write("g.pbtxt", node("x", "Placeholder", dtype=kind) + last)
+            report, text = self.rejected(graph)
+            self.assertFalse(report["signatures"]["likely"]["can_run"])
+            self.assertIn(reason, report["signatures"]["likely"]["lacks"][0])
+            self.assertIn(reason, text)
+            self.fails(["run", graph, "-i", "[[1]]"], reason)
+
+    def test_files_that_loading_needs(self):
+        shard, asset = "variables/variables.data-00000-of-00001", "assets/words.txt"
+        for name, content, reason in [
+            (shard, "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+            (shard, "", "truncated"),
+            (shard, None, "No such file"),
+            (asset, None, "No such file"),
+        ]:
+            model = shutil.copytree(
+                FIXTURES.parent / "formats/tf2", self.folder / "m", dirs_exist_ok=True
+            )
+            self.assertTrue(self.parsed("inspect", model)["supported"])
+            (model / name).unlink()
+            if content is not None:
+                self.write(model / name, content)
+            report, _ = self.rejected(model)
+            self.assertRegex(report["lacks_to_load"][0], f"{name}.*{reason}")
+
+    def test_says_which_version(self):
+        for version in ("9", "10"):
+            shutil.copytree(MODEL, self.folder / "versions" / version)
+        path = (self.folder / "versions/10").resolve()
+        report = self.parsed("inspect", "versions")
+        self.assertEqual((report["version"], report["path"]), (10, str(path)))
+        self.assertIn(f"version     10, in {path}\n", self.printed("inspect", "versions"))
 
 
 if __name__ == "__main__":

@@ -196,6 +196,46 @@ TEST(Slips, JustWork) {
   ExpectTf1Answers("saved_model.pb");
 }
 
+TEST(Versions, APathAndANumberSayWhichWasLoaded) {
+  const TempFolder folder;
+  const WorkingFolder inside(folder.path());
+  const std::string root = fs::current_path();
+  const auto write = [&](const std::string& name) {
+    folder.Write(name + "/saved_model.pbtxt", "meta_graphs { graph_def {} }");
+  };
+  for (const char* name : {"m/9", "m/10", "store/abc"}) write(name);
+  fs::create_directory_symlink("9", "m/current");
+  const auto expect = [&](const std::string& typed, const std::string& path,
+                          std::optional<uint64_t> version) {
+    const ModelFiles model = ReadModel(typed, {});
+    EXPECT_EQ(model.path, root + path);
+    EXPECT_EQ(model.version, version) << typed;
+  };
+  expect("m", "/m/10", 10);
+  expect("./m/current/", "/m/9", 9);
+  expect("m/current/saved_model.pbtxt", "/m/9/saved_model.pbtxt", 9);
+  expect("store/abc", "/store/abc", {});
+  fs::create_directory_symlink("../store/abc", "m/11");
+  expect("m", "/store/abc", 11);
+
+  folder.Write("7/g.pbtxt", "node { name: 'a' op: 'NoOp' }");
+  fs::create_symlink("7/g.pbtxt", "current.pbtxt");
+  expect("current.pbtxt", "/7/g.pbtxt", {});
+}
+
+TEST(Versions, LinksToAMetaGraphAndItsCheckpointAreFollowedTogether) {
+  const TempFolder folder;
+  const fs::path real = fs::canonical(CopyOf("meta", folder.path() + "/5"));
+  for (const std::string suffix : {".meta", ".index", ".data-00000-of-00001"}) {
+    fs::create_symlink("5/model" + suffix, folder.path() + "/current" + suffix);
+  }
+  const std::string link = real.parent_path() / "current.meta";
+  EXPECT_EQ(ReadModel(link, {}).path, real / "model.meta");
+  fs::remove(folder.path() + "/current.index");
+  fs::copy(real / "model.index", folder.path() + "/current.index");
+  EXPECT_EQ(ReadModel(link, {}).path, link);
+}
+
 TEST(Slips, FilesMayGoOnceLoaded) {
   const TempFolder folder;
   Loaded model(CopyOf("tf1", folder.path()));
@@ -239,6 +279,15 @@ TEST(Damage, NamesTheFileAndTheCause) {
     }
     fs::remove(folder.path() + "/" + name);
     ExpectLoadFailure(folder.path(), Code::kNotFound, {name});
+  }
+}
+
+TEST(Damage, AnOnlyShardThatIsAPointerIsCalledOne) {
+  for (const char* fixture : {"keras3", "tf2"}) {
+    const TempFolder folder;
+    CopyOf(fixture, folder.path());
+    folder.Write("variables/variables.data-00000-of-00001", kLfsPointer);
+    ExpectLoadFailure(folder.path(), Code::kDataLoss, {"00000-of-00001", "git lfs pull"});
   }
 }
 

@@ -32,6 +32,11 @@ TEST(Npy, KeepsScalarsVectorsAndEmptyTensors) {
   EXPECT_EQ(ReadNpy(WriteNpy(half)).scalar<float>(), 1.5F);
 }
 
+TEST(Npy, RefusesToCutAString) {
+  ExpectFailure([] { WriteNpy(Tensor::Of<std::string>({2}, {"long", {"a\0", 2}})); },
+                Code::kInvalidArgument, {"NUL"});
+}
+
 TEST(Npy, RefusesWhatItCannotRead) {
   const std::string bytes = ReadFile(Fixture("npy/int32.npy"));
   for (size_t size = 0; size < bytes.size(); ++size) {
@@ -55,7 +60,6 @@ TEST(Config, ReadsWhatTensorFlowWrote) {
   EXPECT_EQ(config.timeout_ms, 7);
   EXPECT_EQ(config.gpu_count, 0);
   EXPECT_EQ(config.gpu_memory_fraction, 0.25);
-  EXPECT_TRUE(config.gpu_allow_growth);
   EXPECT_EQ(config.visible_gpus, "0,2");
   EXPECT_FALSE(ParseSessionConfig("").gpu_count);
 

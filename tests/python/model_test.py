@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -16,7 +17,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from graphs import CONTRACTS, SAVED_MODEL, load_nodes, node
+from graphs import CONTRACTS, DIGITS, SAVED_MODEL, load_nodes, node
 
 import rillet
 
@@ -134,6 +135,23 @@ class Errors(unittest.TestCase):
         with self.fails(NotImplementedError, "UNIMPLEMENTED", "NoSuchOp"):
             load_nodes(node("y", "NoSuchOp")).run("y")
 
+    def test_a_dtype_that_rillet_lacks(self):
+        kind = "FLOAT8_E4M3FN"
+        model = load_nodes(node("x", "Placeholder", dtype=kind), node("y", "Identity", "x", T=kind))
+        for call in (lambda: model([1.0]), lambda: model.run("y", {"x:0": np.ones(1, np.uint8)})):
+            with self.fails(NotImplementedError, "UNIMPLEMENTED", "dtype float8_e4m3fn"):
+                call()
+
+    def test_checking_and_strict_loading(self):
+        nodes = node("x", "Placeholder", dtype="COMPLEX64"), node("y", "Qr", "x", T="COMPLEX64")
+        reason = "node 'y' (Qr): dtype complex64 is not supported"
+        found = load_nodes(*nodes).signatures["likely"].check()
+        self.assertEqual(found, rillet.Readiness(False, (reason,)))
+        with self.fails(NotImplementedError, "UNIMPLEMENTED", "signature 'likely'.*complex64"):
+            load_nodes(*nodes, strict=True)
+        model = rillet.load(SAVED_MODEL, strict=True)
+        self.assertEqual(model.signatures["pair"].check(), rillet.Readiness(True, ()))
+
     def test_file_permissions(self):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             with self.fails(PermissionError, "PERMISSION_DENIED", "written_by_model.txt"):
@@ -152,6 +170,22 @@ class Pickles(unittest.TestCase):
         self.assertEqual((model.run("counted"), copy.run("counted")), (1, 0))
         pair = pickle.loads(pickle.dumps(model.signatures["pair"]))
         self.assertEqual(pair(a=[1], b=[2])["sum"], 3)
+
+    def test_a_version_stays_the_same(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory())).resolve()
+        shutil.copytree(SAVED_MODEL, folder / "stored")
+        (folder / "1").symlink_to("stored")
+        (folder / "current").symlink_to("1")
+        with contextlib.chdir(folder):
+            newest, current = rillet.load("."), rillet.load("current")
+        shutil.copytree(DIGITS / "model", folder / "2")
+        (folder / "current").unlink()
+        (folder / "current").symlink_to("2")
+        self.assertEqual((newest.version, rillet.load(folder / "current").version), (1, 2))
+        for model in (newest, current):
+            copy = pickle.loads(pickle.dumps(model))
+            self.assertEqual((copy.path, copy.version), (str(folder / "stored"), model.version))
+            self.assertEqual(predict(copy), ANSWER)
 
     def test_options_are_kept(self):
         copy = pickle.loads(pickle.dumps(rillet.load(CONTRACTS, memory_limit=1 << 20)))
@@ -229,6 +263,72 @@ class Concurrency(unittest.TestCase):
 
         with ThreadPoolExecutor(4) as pool:
             self.assertTrue(all(pool.map(double, list(range(1, 30)) * 10)))
+
+
+class Exiting(unittest.TestCase):
+    START = f"""if True:
+        import atexit, itertools, multiprocessing.pool, os, sys, threading, time
+        import numpy as np
+        def late():
+            pass
+        atexit.register(lambda: late())
+        import rillet
+        model = rillet.load({str(CONTRACTS)!r})
+        def repeat(work):
+            def loop():
+                while True:
+                    work()
+            for _ in range(2):
+                threading.Thread(target=loop, daemon=True).start()
+            time.sleep(0.05)
+        def endless():
+            model.run("loop", {{"n": 1}})
+        def refused():
+            try:
+                model.run("absent")
+            except LookupError:
+                pass
+    """
+
+    def exits_cleanly(self, *lines, printed=""):
+        script = "\n".join([self.START, *lines, "sys.exit(3)"])
+        done = subprocess.run(
+            [sys.executable, "-W", "ignore", "-c", script],
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        self.assertEqual((done.returncode, done.stderr, done.stdout), (3, "", printed))
+
+    def test_while_daemon_threads_work(self):
+        for work in (
+            "endless",
+            "refused",
+            "lambda: model.run('square', {'n': 300})",
+            f"lambda: rillet.load({str(SAVED_MODEL)!r}, strict=True)",
+        ):
+            with self.subTest(work):
+                self.exits_cleanly(f"repeat({work})")
+
+    def test_while_a_pool_works(self):
+        self.exits_cleanly(
+            "pool = multiprocessing.pool.ThreadPool(2)",
+            "pool.apply_async(endless)",
+            "time.sleep(0.05)",
+        )
+
+    def test_exit_handlers_may_still_use_threads(self):
+        self.exits_cleanly(
+            "pool = multiprocessing.pool.ThreadPool(1)",
+            "atexit.unregister(multiprocessing.util._exit_function)",
+            "late = lambda: print(pool.apply(model.run, ['quotient', {'n': 2}]))",
+            printed="3\n",
+        )
+
+    def test_a_forked_child_does_not_wait_for_its_parents_threads(self):
+        self.exits_cleanly(
+            "repeat(endless)", "if os.fork(): print(os.wait()[1] >> 8)", printed="3\n"
+        )
 
 
 if __name__ == "__main__":

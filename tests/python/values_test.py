@@ -171,6 +171,21 @@ class Memory(unittest.TestCase):
 
 
 class Strings(unittest.TestCase):
+    def test_trailing_nul_bytes_stay(self):
+        text = b"a\0"
+        for value in (
+            text,
+            [text],
+            "a\0",
+            bytearray(text),
+            np.bytes_(text),
+            [np.bytes_(text)],
+            np.str_("a\0"),
+            np.array([text], object),
+        ):
+            with self.subTest(value):
+                self.assertEqual(echo("STRING")(value).item(), text)
+
     def test_str_and_bytes_come_back_as_bytes(self):
         send = echo("STRING")
         raw = b"\xff\0a\0"

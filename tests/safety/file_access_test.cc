@@ -193,6 +193,53 @@ TEST(OwnFolder, MayBeLinksIntoACacheButNotIntoAFolderAbove) {
   }
 }
 
+// A graph, as text, whose node `read` reads this file.
+std::string Reader(const std::string& path) {
+  return R"(node { name: "path" op: "Const" attr { key: "dtype" value { type: DT_STRING } }
+                   attr { key: "value" value { tensor { dtype: DT_STRING string_val: ")" +
+         path + R"(" } } } } node { name: "read" op: "ReadFile" input: "path" })";
+}
+
+TEST(OwnFolder, IsOnlyOneThatTheUserNamed) {
+  const TempFolder folder;
+  const std::string graph = Reader(folder.Write("secret", "secret"));
+  const std::string meta =
+      "meta_info_def {} graph_def { " + graph +
+      " } saver_def { restore_op_name: 'path' filename_tensor_name: 'path:0' }";
+  const std::string saved = "meta_graphs { graph_def { " + graph + " } }";
+  const auto read = [](const std::string& path, const LoadOptions& options = {}) {
+    const Result<Model> model = Model::Load(path, options);
+    return model.ok() ? model->Run({}, {.fetches = {"read"}}).status() : model.status();
+  };
+  // The second takes the secret for its checkpoint.
+  for (const std::string& file :
+       {folder.Write("g.pbtxt", graph), folder.Write("secret.meta", meta),
+        folder.Write("other.pb", saved), folder.Write("saved_model.pbtxt", saved)}) {
+    EXPECT_EQ(read(file).code(), Code::kPermissionDenied) << file;
+    for (const char* way : {"readable_folders", "--allow-read", "RilletAllowFolder"}) {
+      EXPECT_THAT(read(file).message(), testing::HasSubstr(way));
+    }
+    EXPECT_EQ(read(file, {.readable_folders = {folder.path()}}).message(), "");
+  }
+  EXPECT_TRUE(read(folder.path()).ok());
+  // Nor does a link with the name of a model's part open anything.
+  fs::create_directory_symlink(".", folder.path() + "/assets");
+  fs::create_symlink("secret", folder.path() + "/secret.index");
+  for (const char* name : {"/saved_model.pbtxt", "/secret.meta"}) {
+    EXPECT_EQ(read(folder.path() + name).code(), Code::kPermissionDenied) << name;
+  }
+}
+
+TEST(OwnFolder, AMetaGraphMayBeLinksIntoACache) {
+  for (const char* fixture : {"meta", "meta_v1"}) {
+    const TempFolder folder;
+    const std::string model = folder.path() + "/snapshot";
+    fs::copy(Fixture(fixture), model);
+    StoreAsLinks(model, folder.path() + "/blobs");
+    EXPECT_EQ(Model::Load(Model::Load(model + "/model.meta")->path()).status().message(), "");
+  }
+}
+
 TEST(OwnFolder, DoesNotGrowByALinkedFolderOfVariables) {
   const TempFolder folder;
   const std::string model = folder.path() + "/model";

@@ -75,7 +75,9 @@ TEST_F(MalformedOps, UnknownDTypesAreRefused) {
                 {"strides", IntList({1, 1, 1, 1})},
                 {"padding", "VALID"},
                 {"data_format", "NCHW"}})}) {
-      ExpectRefused(fetch, Code::kInvalidArgument, "is not supported");
+      ExpectRefused(fetch,
+                    unknown == DType::kInvalid ? Code::kInvalidArgument : Code::kUnimplemented,
+                    "is not supported");
     }
   }
 }

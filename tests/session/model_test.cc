@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "rillet/rillet.h"
+#include "tests/support/folders.h"
 
 namespace rillet {
 namespace {
@@ -89,6 +90,33 @@ TEST(Model, GuessesPastTrainingSavingAndSummaries) {
   const auto outputs = model.Run(
       {{"batch", Tensor::Of<float>({1, 4}, {1, 2, 3, 4})}, {"keep", Tensor::Scalar(0.5F)}});
   EXPECT_THAT(Floats(outputs, "scores"), ElementsAre(15, 16));
+}
+
+TEST(Model, SaysWhatASignatureLacksAndIsRefusedIfStrict) {
+  const TempFolder folder;
+  const std::string path = folder.Write("g.pbtxt", R"(
+    node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_COMPLEX64 } } }
+    node { name: "y" op: "Qr" input: "x" attr { key: "T" value { type: DT_COMPLEX64 } } })");
+  const Readiness found = Model::Load(path)->Check().value();
+  EXPECT_FALSE(found.can_run);
+  EXPECT_EQ(Failure(found.lacks.at(0)),
+            "UNIMPLEMENTED: node 'y' (Qr): dtype complex64 is not supported");
+  EXPECT_THAT(Failure(Model::Load(path, {.strict = true}).status()),
+              testing::ContainsRegex("UNIMPLEMENTED: .*signature 'likely': node 'y'"));
+
+  for (const char* name :
+       {"interfaces/saved_model", "formats/tf1", "formats/tf2", "formats/keras3"}) {
+    EXPECT_EQ(
+        Model::Load(std::string("tests/fixtures/") + name, {.strict = true}).status().message(),
+        "");
+  }
+  EXPECT_EQ(Load("saved_model").Check("absent").status().code(), Code::kNotFound);
+}
+
+TEST(Model, LoadingCanBeCancelled) {
+  const std::atomic<bool> cancelled = true;
+  EXPECT_EQ(Model::Load("tests/fixtures/formats/tf2", {.cancelled = &cancelled}).status().code(),
+            Code::kCancelled);
 }
 
 TEST(Model, StopsAndStaysUsable) {

@@ -56,7 +56,6 @@ TEST(Requests, NeedKernelsOnlyForWhatTheyReachAndListAllThatAreMissing) {
   const auto session = g.Open();
   ExpectFailure(*session, {{x}, {y}}, {Tensor::Scalar(1.0F)}, Code::kUnimplemented,
                 "First, Second");
-  EXPECT_THAT(session->MissingOps({{}, {y}}), ElementsAre("First", "Second"));
   EXPECT_EQ(RunScalar(*session, {{unknown}, {y}}, {Tensor::Scalar(2.0F)}), -2);
 }
 

@@ -37,7 +37,7 @@ TF_CAPI_EXPORT const RilletSignature* RilletSignatureAt(TF_Graph* graph, int ind
 // ---- Files
 
 // Lets the file ops of sessions made with these options read under `folder` and, if `writable`,
-// write there. By default they reach only the model's folder and paths that the caller supplies.
+// write there. By default they reach only a SavedModel's folder and paths that the caller supplies.
 TF_CAPI_EXPORT void RilletAllowFolder(TF_SessionOptions* options, const char* folder,
                                       unsigned char writable, TF_Status* status);
 

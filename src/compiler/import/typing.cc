@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/dispatch.h"
 #include "base/error.h"
 #include "base/hash_table.h"
 #include "compiler/import/halves.h"
@@ -64,8 +65,7 @@ class Typer {
   }
 
   void Check(Node& node) {
-    if (const auto dtype = FindUnknownDType(node))
-      Fail(Code::kInvalidArgument, "dtype number ", static_cast<int>(*dtype), " is not supported");
+    if (const auto dtype = FindUnknownDType(node)) FailUnsupportedDType(*dtype);
     const std::vector<Port> ports = node.op->InputPorts(node.attrs);
     Require(ports.size() == node.inputs.size(), "expected ", ports.size(), " input(s), but got ",
             node.inputs.size());
