@@ -85,6 +85,7 @@ std::vector<SingleOp> SingleOps() {
     found.emplace(node.op, std::move(single));
   }
   std::vector<SingleOp> ops;
+  ops.reserve(found.size());
   for (auto& [name, single] : found) ops.push_back(std::move(single));
   return ops;
 }
