@@ -307,6 +307,12 @@ def casts_clamp_to_small_integers(t):
 
 
 @cases
+def tolerance_is_included(t):
+    t.op("ApproximateEqual", [1.0, 1.0, 1.0], [1.5, 1.0, 1.75], tolerance=0.5)
+    t.op("ApproximateEqual", [1.0, 1.0], [1.5, 1.0], tolerance=0.0)
+
+
+@cases
 def whole_quotients_of_halves(t):
     for dtype in HALVES:
         a = np.arange(-40, 40).astype(dtype)[:, None]

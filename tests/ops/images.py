@@ -29,6 +29,22 @@ def resizing(t):
 
 
 @cases
+def pixels_are_exact(t):
+    """A last bit decides a whole step when the result is cast back to integers."""
+    exactly = {"rtol": 0, "atol": 0}
+    for size in [[3, 4], [9, 11]]:
+        x = t.array([1, 7, 6, t.choice([3, 4])], np.uint8, 0, 255)
+        x[:, :4] = 255
+        for placement in PLACEMENTS:
+            t.op("ResizeBilinear", x, size, **placement, **exactly)
+            t.op("ResizeBicubic", x, size, **placement, **exactly)
+        t.op("ResizeArea", x, size, align_corners=t.flag(), **exactly)
+        for kernel in ["triangle", "keyscubic", "mitchellcubic", "box"]:
+            scale = np.float32(size) / np.float32([7, 6])
+            t.op("ScaleAndTranslate", x, size, scale, [0.0, 0.0], kernel_type=kernel, **exactly)
+
+
+@cases
 def resizing_edges(t):
     for name in [*RESIZES, "ResizeArea"]:
         t.op(name, t.array([0, 2, 2, 3]), [3, 3])
@@ -90,11 +106,9 @@ def warping(t):
             how = {"fill_mode": mode, "interpolation": interpolation}
             x = images(t, t.choice([np.float32, np.float32, *HALVES]))
             t.op(name, x, transforms(t.choice([1, len(x)])), [3, 5], 3.0, **how)
-            # Every dtype is mixed in float32, whose last bit depends on TensorFlow's compiler.
-            # Quarter steps on whole numbers leave nothing to round.
-            x = images(t, np.uint8).astype(t.choice([np.uint8, np.int32, np.int64, np.float64]))
-            quarters = np.float32([[*t.array([6], np.int32), 0, 0]]) / 4
-            t.op(name, x, quarters, [3, 5], 3.0, **how)
+            dtype = t.choice([np.uint8, np.uint8, np.int32, np.int64, np.float64])
+            x = t.array([1, 9, 9, 3], np.uint8, 253, 255).astype(dtype)
+            t.op(name, x, transforms(1), [6, 7], 3.0, **how)
             t.op(name, images(t), [[1.0, 0, 0, 0, 1, 0, -1, 0]], [2, 3], 3.0, **how)
     t.op("ImageProjectiveTransformV2", images(t), transforms(1), [3, 3], interpolation="BILINEAR")
     t.op(name, images(t), transforms(3), [3, 3], 0.0, interpolation="NEAREST")
@@ -164,3 +178,7 @@ def combined_suppression(t):
         scores = t.array([2, count, 3], low=0, high=1)
         for flag in [False, True]:
             t.op(name, boxes, scores, 3, total, 0.2, 0.3, pad_per_class=flag, clip_boxes=t.flag())
+    for count in [6, 40]:
+        boxes = t.array([2, count, 1, 4], low=0, high=1)
+        ties = t.array([2, count, 5], low=0, high=1).round(1)
+        t.op(name, boxes, ties, 9, t.choice([4, 30]), 0.5, 0.15)

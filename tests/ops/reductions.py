@@ -40,6 +40,12 @@ def reductions(t):
 
 
 @cases
+def means_of_nothing(t):
+    for dtype in [*FLOATS, *HALVES, *INDICES, *COMPLEX]:
+        t.op("Mean", t.array([2, 0], dtype), 1)
+
+
+@cases
 def large_reductions(t):
     """Long enough for pairwise halves, strips of columns, and pieces for threads."""
     for shape, axes in [

@@ -14,8 +14,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 void Lerp(const float* a, const float* b, float weight, int64_t count, float* y) {
   const hn::ScalableTag<float> d;
   const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const auto mix = [&](auto from, auto to)
-                       HWY_ATTR { return hn::MulAdd(hn::Sub(to, from), hn::Set(d, weight), from); };
+  // Rounded twice, as in TensorFlow, since resized pixels are often truncated next.
+  const auto mix = [&](auto from, auto to) HWY_ATTR {
+    return hn::Add(hn::Mul(hn::Sub(to, from), hn::Set(d, weight)), from);
+  };
   if (count < lanes) {
     return hn::StoreN(mix(hn::LoadN(d, a, count), hn::LoadN(d, b, count)), d, y, count);
   }

@@ -20,6 +20,8 @@ struct Rules {
   float min_score = std::numeric_limits<float>::lowest();
   // If positive, overlap lowers a score instead of ruling the box out (Soft-NMS).
   float sigma = 0;
+  // Otherwise, equal scores come in the order that a heap filled one by one leaves them in.
+  bool earlier_wins = true;
 };
 
 // Boxes are two opposite corners, in either order.
@@ -36,18 +38,19 @@ float IntersectionOverUnion(const float* a, const float* b) {
   return intersection / (area_a + area_b - intersection);
 }
 
-// The chosen boxes, best first. Of equal scores, the earlier box wins.
+// The chosen boxes, best first.
 template <class Overlap>
 std::vector<Candidate> Choose(const RunControl& control, const Rules& rules, const float* scores,
                               int64_t count, int64_t stride, Overlap overlap) {
-  const auto worse = [](const Candidate& a, const Candidate& b) {
-    return a.score < b.score || (a.score == b.score && a.index > b.index);
+  const auto worse = [&](const Candidate& a, const Candidate& b) {
+    return a.score < b.score || (rules.earlier_wins && a.score == b.score && a.index > b.index);
   };
   std::vector<Candidate> heap;
   for (int32_t i = 0; i < count; ++i) {
-    if (scores[i * stride] > rules.min_score) heap.push_back({scores[i * stride], i});
+    if (!(scores[i * stride] > rules.min_score)) continue;
+    heap.push_back({scores[i * stride], i});
+    std::ranges::push_heap(heap, worse);
   }
-  std::ranges::make_heap(heap, worse);
   std::vector<Candidate> chosen;
   while (std::ssize(chosen) < rules.limit && !heap.empty()) {
     control.CheckInterrupt();
@@ -141,27 +144,31 @@ Kernel PrepareSuppression(PrepareContext& c, bool given_overlaps) {
 Kernel PrepareBoxes(PrepareContext& c) { return PrepareSuppression(c, false); }
 Kernel PrepareOverlaps(PrepareContext& c) { return PrepareSuppression(c, true); }
 
-// Suppresses within each class of one image, and keeps the best over all classes.
+// Suppresses within each class of one image, and keeps the best over all classes. TensorFlow
+// leaves ties to the standard library's heap and sort, so these are given the same sequences.
 void CombineImage(RunContext& r, const Rules& rules, bool clip, int64_t image) {
   struct Detection {
-    float score;
-    int32_t label;
-    const float* box;
+    float score = -1;
+    int32_t label = 0;
+    // Null in an empty place.
+    const float* box = nullptr;
   };
   const int64_t count = r.input(1).dim(1);
   const int64_t classes = count == 0 ? 0 : r.input(1).dim(2);
   const int64_t box_stride = r.input(0).dim(2) * 4;
-  std::vector<Detection> found;
+  std::vector<Detection> found(classes * rules.limit);
   for (int32_t label = 0; label < classes; ++label) {
     const float* scores = r.in<float>(1) + image * count * classes + label;
     const float* boxes =
         r.in<float>(0) + image * count * box_stride + (box_stride > 4 ? int64_t{label} * 4 : 0);
+    int64_t place = label * rules.limit;
     for (const Candidate& chosen :
          ChooseBoxes(r.control(), rules, scores, count, classes, boxes, box_stride)) {
-      found.push_back({chosen.score, label, boxes + chosen.index * box_stride});
+      found[place++] = {chosen.score, label, boxes + chosen.index * box_stride};
     }
   }
-  std::ranges::stable_sort(found, std::greater(), &Detection::score);
+  std::ranges::sort(found, std::greater(), &Detection::score);
+  std::erase_if(found, [](const Detection& place) { return place.box == nullptr; });
   const int64_t slots = r.output(1).dim(1);
   const int64_t kept = std::min(std::ssize(found), slots);
   for (int64_t i = 0; i < kept; ++i) {
@@ -194,10 +201,11 @@ Kernel PrepareCombined(PrepareContext& c) {
   c.SetShape(1, {scores[0], slots});
   c.SetShape(2, {scores[0], slots});
   c.SetShape(3, {scores[0]});
-  return [limit = std::min(per_class, slots), cost = 20.0 * scores[1] * scores[2],
+  return [limit = std::min(per_class, scores[1]), cost = 20.0 * scores[1] * scores[2],
           clip = c.attr("clip_boxes").AsBool()](RunContext& r) {
     for (int i = 0; i < 3; ++i) ZeroElements(r.output(i), 0, r.output(i).size());
-    const Rules rules = {limit, *r.in<float>(4), *r.in<float>(5)};
+    const Rules rules = {limit, *r.in<float>(4), *r.in<float>(5), /*sigma=*/0,
+                         /*earlier_wins=*/false};
     r.pool().ParallelFor(r.input(1).dim(0), cost, [&](int64_t begin, int64_t end) {
       for (int64_t image = begin; image < end; ++image) CombineImage(r, rules, clip, image);
     });

@@ -1,5 +1,6 @@
 // Resizing with wider filters: bicubic, area, and ScaleAndTranslate's kernels. Each is a weighted
-// sum of rows, and then of columns.
+// sum along one axis, and then the other. The arithmetic is in TensorFlow's order, because a flat
+// area of 255 that comes out just below it is then cast to 254.
 #include <cmath>
 #include <numbers>
 
@@ -108,36 +109,95 @@ Filter BicubicFilter(const AxisMap& map) {
   return filter;
 }
 
+Kernel PrepareBicubic(PrepareContext& c) {
+  return PrepareFiltered(c,
+                         [&](int, int64_t in, int64_t out) { return BicubicFilter({c, in, out}); });
+}
+
 // Each input pixel weighs as much as the output pixel covers of it.
 Filter AreaFilter(const AxisMap& map) {
   Filter filter;
   for (int64_t position = 0; position < map.out_size; ++position) {
     const float from = map.Source(position);
     const float to = map.Source(position + 1);
-    // Aligning the corners of a single pixel leaves nothing to cover.
-    if (map.scale == 0) filter.Add(0, 1);
     for (auto index = static_cast<int64_t>(from); index < static_cast<double>(to); ++index) {
       const float covered = index < from && index + 1 > to
                                 ? map.scale
                                 : std::min<float>(index + 1, to) - std::max<float>(index, from);
-      filter.Add(map.Clamp(index), covered / map.scale);
+      filter.Add(map.Clamp(index), covered);
     }
     filter.EndPosition();
   }
   return filter;
 }
 
-template <Filter (*kMake)(const AxisMap&)>
-Kernel PrepareResize(PrepareContext& c) {
-  return PrepareFiltered(c, [&](int, int64_t in, int64_t out) { return kMake({c, in, out}); });
+// Adds `weight` times the sums that `columns` takes of one row.
+template <class T>
+void AddColumnSums(const T* row, const Filter& columns, const Shape& output, float weight,
+                   float* out) {
+  const int64_t channels = output[3];
+  for (int64_t column = 0; column < output[2]; ++column, out += channels) {
+    int64_t i = 0;
+    for (; i + 3 <= channels; i += 3) {
+      // Three sums at once hide the wait for each addition.
+      float sums[3] = {};
+      for (const Tap& x : columns[column]) {
+        const T* pixel = row + x.index * channels + i;
+        for (int j = 0; j < 3; ++j) sums[j] += static_cast<float>(pixel[j]) * x.weight;
+      }
+      for (int j = 0; j < 3; ++j) out[i + j] += sums[j] * weight;
+    }
+    for (; i < channels; ++i) {
+      float sum = 0;
+      for (const Tap& x : columns[column])
+        sum += static_cast<float>(row[x.index * channels + i]) * x.weight;
+      out[i] += sum * weight;
+    }
+  }
+}
+
+Kernel PrepareArea(PrepareContext& c) {
+  const Shape shape = ResizedShape(c, 1);
+  c.SetShape(0, shape);
+  if (c.shapes_only() || shape[0] == 0) return {};
+  const Shape input = c.shape(0);
+  const AxisMap down(c, input[1], shape[1]);
+  const AxisMap across(c, input[2], shape[2]);
+  const int64_t in_width = input[2] * input[3];
+  const int64_t width = shape[2] * shape[3];
+  return [=, rows = AreaFilter(down), columns = AreaFilter(across),
+          gain = 1 / (down.scale * across.scale)](RunContext& r) {
+    const double cost = (down.scale + 1.0) * (in_width + width);
+    r.pool().ParallelFor(shape[0] * shape[1], cost, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const std::span out(r.out<float>(0) + row * width, width);
+        std::ranges::fill(out, 0.0F);
+        Dispatch<PixelTypes>(r.input(0).dtype(), [&]<class T>() {
+          const T* image = r.in<T>(0) + row / shape[1] * input[1] * in_width;
+          for (const Tap& y : rows[row % shape[1]])
+            AddColumnSums(image + y.index * in_width, columns, shape, y.weight, out.data());
+        });
+        for (float& sum : out) sum *= gain;
+      }
+    });
+  };
 }
 
 template <int kRadius>
 float Lanczos(float x) {
   if (x > kRadius) return 0;
   if (x <= 1e-3F) return 1;
-  const float angle = std::numbers::pi_v<float> * x;
-  return kRadius * std::sin(angle) * std::sin(angle / kRadius) / (angle * angle);
+  constexpr float kPi = std::numbers::pi_v<float>;
+  return kRadius * std::sin(kPi * x) * std::sin(kPi * x / kRadius) / (kPi * kPi * x * x);
+}
+
+float Gaussian(float x) { return x < 1.5F ? static_cast<float>(std::exp(-x * x * 2.0)) : 0; }
+
+// Cubic(-0.5, x), in float32.
+float Keys(float x) {
+  if (x >= 2) return 0;
+  if (x >= 1) return ((-0.5F * x + 2.5F) * x - 4) * x + 2;
+  return (1.5F * x - 2.5F) * x * x + 1;
 }
 
 float Mitchell(float x) {
@@ -156,10 +216,10 @@ constexpr SamplingKernel kSamplingKernels[] = {
     {"lanczos1", 1, Lanczos<1>},
     {"lanczos3", 3, Lanczos<3>},
     {"lanczos5", 5, Lanczos<5>},
-    {"gaussian", 1.5F, [](float x) { return x < 1.5F ? std::exp(-2 * x * x) : 0; }},
+    {"gaussian", 1.5F, Gaussian},
     {"box", 1, [](float x) { return x == 0.5F ? 0.5F : static_cast<float>(x < 0.5F); }},
     {"triangle", 1, [](float x) { return std::max(1 - x, 0.0F); }},
-    {"keyscubic", 2, [](float x) { return x < 2 ? Cubic(-0.5, x) : 0; }},
+    {"keyscubic", 2, Keys},
     {"mitchellcubic", 2, Mitchell},
 };
 
@@ -207,10 +267,9 @@ constexpr unsigned kTraits = kPartialShapes | kWidensHalf;
 
 const OpRegistration kOps = {
     {"ResizeBicubic", kResizeArgs,
-     "T: type; align_corners: bool = false; half_pixel_centers: bool = false",
-     PrepareResize<BicubicFilter>, kTraits},
-    {"ResizeArea", kResizeArgs, "T: type; align_corners: bool = false", PrepareResize<AreaFilter>,
+     "T: type; align_corners: bool = false; half_pixel_centers: bool = false", PrepareBicubic,
      kTraits},
+    {"ResizeArea", kResizeArgs, "T: type; align_corners: bool = false", PrepareArea, kTraits},
     {"ScaleAndTranslate",
      "images: T, size: host int32, scale: host float32, translation: host float32 "
      "-> resized_images: float32",

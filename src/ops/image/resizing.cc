@@ -34,7 +34,7 @@ AxisMap::AxisMap(const PrepareContext& c, int64_t in_size, int64_t out_size)
   half_pixel_centers = centers != nullptr && centers->AsBool();
   Require(!align_corners || !half_pixel_centers,
           "align_corners and half_pixel_centers cannot both be true");
-  const int ends = align_corners && out_size > 1 ? 1 : 0;
+  const int ends = align_corners && in_size > 1 && out_size > 1 ? 1 : 0;
   scale = static_cast<float>(in_size - ends) / static_cast<float>(out_size - ends);
 }
 

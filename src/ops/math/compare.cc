@@ -13,7 +13,7 @@ constexpr auto kLessEqual = [](auto a, auto b) { return a <= b; };
 constexpr auto kGreater = [](auto a, auto b) { return a > b; };
 constexpr auto kGreaterEqual = [](auto a, auto b) { return a >= b; };
 constexpr auto kIsNear = [](auto a, auto b, float tolerance) {
-  return std::abs(a - b) < tolerance;
+  return std::abs(a - b) <= tolerance;
 };
 constexpr auto kAnd = [](bool a, bool b) { return a && b; };
 constexpr auto kOr = [](bool a, bool b) { return a || b; };

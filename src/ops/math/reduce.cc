@@ -38,7 +38,8 @@ void FinishAll(Finish finish, const Total* totals, int64_t count, T* y, int64_t 
       if (finish == Finish::kMean && count > 0) total /= static_cast<Total>(count);
       if (finish == Finish::kRoot) total = FloatToInt<int64_t>(std::sqrt(static_cast<T>(total)));
     } else {
-      if (finish == Finish::kMean) total /= static_cast<double>(count);
+      if (finish == Finish::kMean && (count > 0 || !kIsComplex<T>))
+        total /= static_cast<double>(count);
       if (finish == Finish::kRoot) total = std::sqrt(total);
       if (finish == Finish::kHalf) total /= 2;
     }
