@@ -109,6 +109,9 @@ class RILLET_API Model {
   // of any tensor. Inputs are neither changed nor kept. Outputs are named as they were asked for,
   // and belong to the caller.
   Result<NamedTensors> Run(const NamedTensors& inputs, const RunOptions& options = {}) const;
+  // The fused graph that Run() would run for inputs of these shapes, as text for people to read.
+  Result<std::string> DescribePlan(const NamedTensors& inputs,
+                                   const RunOptions& options = {}) const;
 
  private:
   struct State;

@@ -23,9 +23,10 @@ double SecondsSince(Clock::time_point start) {
 }
 
 // A batch of one: floats in [0, 1), and zeros otherwise, since those are valid indices.
-Tensor MakeUp(const TensorSpec& spec) {
+Tensor MakeUp(const TensorSpec& spec, int64_t open_size) {
   Shape shape = spec.shape.value_or(Shape());
   if (shape.rank() > 0 && shape[0] == kUnknownDim) shape[0] = 1;
+  std::ranges::replace(shape, kUnknownDim, open_size);
   Require(spec.shape && shape.known() && spec.dtype != DType::kInvalid && IsPlain(spec.dtype),
           "cannot make up input '", spec.key, "', which is ", DescribeType(spec),
           spec.shape ? "" : " of any shape", "; give it with --input");
@@ -54,13 +55,14 @@ double Quantile(const std::vector<float>& sorted, double share) {
 
 }  // namespace
 
-NamedTensors BenchInputs(const Model& model, const RunArguments& run) {
+NamedTensors BenchInputs(const Model& model, const RunArguments& run, int64_t open_size) {
   if (!run.inputs.empty()) return ReadInputs(model, run);
   NamedTensors inputs;
   const Result<Signature> signature = model.FindSignature(run.options.signature);
   // Without a signature, the run itself says what is wrong, if anything is.
   if (!signature) return inputs;
-  for (const TensorSpec& spec : signature->inputs) inputs.emplace(spec.key, MakeUp(spec));
+  for (const TensorSpec& spec : signature->inputs)
+    inputs.emplace(spec.key, MakeUp(spec, open_size));
   return inputs;
 }
 

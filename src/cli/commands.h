@@ -53,6 +53,7 @@ Model Start(const ModelArguments& model, const RunArguments& run);
 void Run(const ModelArguments& model, const RunArguments& run, const std::string& out_folder);
 // Returns whether the model loads and every signature can run.
 bool Inspect(const ModelArguments& model);
+void ShowPlan(const ModelArguments& model, const RunArguments& run);
 void Bench(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench);
 void ProfileSteps(const ModelArguments& model, const RunArguments& run, const BenchArguments& bench,
                   const ProfileArguments& files);

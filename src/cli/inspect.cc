@@ -4,6 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "cli/bench.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/text.h"
@@ -157,6 +159,16 @@ bool Inspect(const ModelArguments& model) {
     if (summary.signatures.empty()) PrintLine("\nno signature, and no likely outputs");
   }
   return IsUsable(summary);
+}
+
+void ShowPlan(const ModelArguments& model, const RunArguments& run) {
+  constexpr int64_t kOpenSize = 128;
+  const Model loaded = Start(model, run);
+  const std::vector<std::string> lines =
+      absl::StrSplit(loaded.DescribePlan(BenchInputs(loaded, run, kOpenSize), run.options).value(),
+                     '\n', absl::SkipEmpty());
+  if (model.json) return PrintLine(JsonObject({{"plan", JsonStrings(lines)}}));
+  for (const std::string& line : lines) PrintLine(Printable(line));
 }
 
 }  // namespace rillet::cli

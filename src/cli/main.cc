@@ -131,7 +131,14 @@ int Main(int count, char** arguments) {
   command =
       app.add_subcommand("inspect", "Show a model's inputs, outputs and size, and what it lacks");
   AddModelOptions(*command, model);
-  command->callback([&] { usable = Inspect(model); });
+  CLI::Option* plan = command->add_flag("--plan", "Show the fused graph that a run would use");
+  CLI::App* request = command->add_option_group("With --plan");
+  AddRunOptions(*request, model, run);
+  command->callback([&] {
+    if (plan->count() > 0) return ShowPlan(model, run);
+    if (request->count_all() > 0) throw CLI::RequiredError("for the options of a run, --plan");
+    usable = Inspect(model);
+  });
 
   BenchArguments bench;
   command = app.add_subcommand("bench", "Measure a model's load time, latency and memory");

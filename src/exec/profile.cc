@@ -60,6 +60,10 @@ void RunState::RunProfiled(const RunControl& control) {
     // The step may release its inputs.
     double bytes = 0;
     for (const Wiring::Input& input : step.wiring.inputs) bytes += bytes_in(input.slot);
+    for (const Value& input : step.node->inputs) {
+      const Fact& fact = input.fact();
+      if (fact.weight && !fact.value.valid()) bytes += static_cast<double>(fact.weight.bytes());
+    }
 
     const Clock::time_point start = Clock::now();
     RunSteps({&step, 1}, inner);

@@ -98,8 +98,14 @@ struct Model::State {
     }
   }
 
-  NamedTensors Run(const NamedTensors& inputs, const RunOptions& options) const {
-    Require(options.timeout.count() >= 0, "the timeout must not be negative");
+  struct Call {
+    Request request;
+    std::vector<Tensor> feeds;
+    // Null unless all of a signature's outputs are asked for.
+    const Signature* whole = nullptr;
+  };
+
+  Call Resolve(const NamedTensors& inputs, const RunOptions& options) const {
     const bool whole = options.fetches.empty() && options.targets.empty();
     const Signature& signature = Select(options.signature, whole);
     Request request{.targets = options.targets};
@@ -118,12 +124,17 @@ struct Model::State {
       if (spec == nullptr) Producer(name, "output", signature, signature.outputs);
       request.fetches.push_back(spec == nullptr ? name : spec->tensor);
     }
+    return {std::move(request), std::move(feeds), whole ? &signature : nullptr};
+  }
 
+  NamedTensors Run(const NamedTensors& inputs, const RunOptions& options) const {
+    Require(options.timeout.count() >= 0, "the timeout must not be negative");
+    const auto [request, feeds, whole] = Resolve(inputs, options);
     std::vector<Tensor> values =
         session->Run(request, feeds, {options.timeout, options.cancelled, options.profile});
     NamedTensors outputs;
     for (size_t index = 0; index < values.size(); ++index) {
-      outputs.emplace(whole ? signature.outputs[index].key : options.fetches[index],
+      outputs.emplace(whole != nullptr ? whole->outputs[index].key : options.fetches[index],
                       std::move(values[index]));
     }
     return outputs;
@@ -211,6 +222,15 @@ Result<Readiness> Model::Check(std::string_view signature) const {
 
 Result<NamedTensors> Model::Run(const NamedTensors& inputs, const RunOptions& options) const {
   return Guard([&] { return state_->Run(inputs, options); });
+}
+
+Result<std::string> Model::DescribePlan(const NamedTensors& inputs,
+                                        const RunOptions& options) const {
+  return Guard([&] {
+    const ForkGuard fork_guard;
+    const State::Call call = state_->Resolve(inputs, options);
+    return state_->session->DumpPlan(call.request, call.feeds);
+  });
 }
 
 }  // namespace rillet

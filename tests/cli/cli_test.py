@@ -355,6 +355,17 @@ class Inspecting(Case):
         self.assertEqual(report["signatures"]["serving_default"]["inputs"], {"x": x})
         self.assertIn("  input   x  float32 [?,3]  x_in:0\n", self.printed("inspect", MODEL))
 
+    def test_plan(self):
+        digits = FIXTURES.parents[2] / "examples/digits/model"
+        plan = self.printed("inspect", digits, "--plan")
+        self.assertIn("float32[1,8,8,16] = Conv(", plan)
+        self.assertEqual(plan.count("activation=Relu"), 2)
+        self.assertNotIn("BiasAdd(", plan)
+        request = ["--plan", "--fetch", "probabilities", "-i", json.dumps([[[0] * 8] * 8] * 3)]
+        lines = self.parsed("inspect", digits, *request)["plan"]
+        self.assertIn("float32[3,10] = Softmax(", lines[-2])
+        self.fails(["inspect", digits, "--threads", "1"], "--plan", code=2)
+
     def test_bare_graph(self):
         report = self.parsed("inspect", FIXTURES / "training.pb")
         self.assertEqual(list(report["signatures"]["likely"]["outputs"]), ["scores"])

@@ -87,6 +87,11 @@ class Profile(Case):
         text = self.printed("profile", "g.pbtxt", "--runs", "1")
         self.assertRegex(text, rf"124 B +MatMul +{steps['a']['kernel']} +a\n")
 
+    def test_counts_the_bytes_of_packed_weights(self):
+        graph = placeholder("x", 1, 64) + constant("w", 0.5, 64, 64)
+        steps = self.steps(graph + node("y", "MatMul", "x", "w", T=FLOAT))
+        self.assertEqual(steps["y"]["bytes"], 4 * (64 + 64 * 64 + 64))
+
     def test_counts_the_work_of_convolutions(self):
         graph = placeholder("x", 1, 6, 6, 4) + constant("w", 0.5, 3, 3, 4, 2)
         window = {"strides": "list { i: [1, 1, 1, 1] }", "padding": 's: "VALID"'}
