@@ -128,6 +128,7 @@ class Tracker {
 
   std::vector<Alias> AliasesOf(std::span<const Value> values) {
     std::vector<Alias> aliases;
+    aliases.reserve(values.size());
     for (const Value& value : values) aliases.push_back(Of(value));
     return aliases;
   }
@@ -185,6 +186,7 @@ class Tracker {
     }
     for (int i = 0; i < std::ssize(choice.outputs); ++i) {
       std::vector<Alias> results;
+      results.reserve(choice.regions.size());
       for (const auto& region : choice.regions) results.push_back(Of(region->results[i]));
       Set(choice, i, Join(results));
     }
