@@ -259,19 +259,21 @@ class BlockProduct {
     const int64_t first_piece = whole ? 0 : step / piece_depth_;
     const int64_t end_piece = whole ? 1 : first_piece + depth / piece_depth_;
     const auto clip = [&](int64_t piece) { return std::clamp(piece, first_piece, end_piece); };
-    Tiles t = {.a = block.a,
-               .a_row = block.a_row,
-               .row_starts = block.row_starts,
-               .piece_depth = whole ? depth : piece_depth_,
-               .c = block.c,
-               .c_row = block.c_row,
-               .offset = column,
-               .column = column,
-               .live = columns - (width - kLanes),
-               .has_partial_sums = step > 0,
-               .epilogue = last ? block.epilogue : BoundEpilogue(),
-               .fetches_c = !block.cached && (step == 0 || !near_),
-               .near = near_};
+    Tiles t = {
+        .a = block.a,
+        .a_row = block.a_row,
+        .row_starts = block.row_starts,
+        .piece_depth = whole ? depth : piece_depth_,
+        .c = block.c,
+        .c_row = block.c_row,
+        .offset = column,
+        .column = column,
+        .live = columns - (width - kLanes),
+        .has_partial_sums = step > 0,
+        .epilogue = last ? block.epilogue : BoundEpilogue(),
+        // Where memory is quick, the store queue hides the misses of a tile that only writes.
+        .fetches_c = !block.cached && (step > 0 ? !near_ : caches_.slow_memory),
+        .near = near_};
     if (block.cold && next != nullptr) {
       // The tiles share the fetching evenly.
       int64_t turns = 0;
