@@ -15,12 +15,12 @@ class Contest {
  public:
   static constexpr int kRounds = 21;
 
-  // A layer's first method is oneDNN's.
+  // oneDNN's method, if it has one, comes first.
   void Add(std::string name, std::function<void()> run) {
     methods_.push_back({std::move(name), std::move(run)});
   }
 
-  // The methods take turns of so many calls. It prints the median call of each, and starts anew.
+  // The methods take turns of so many calls. It prints the best call of each, and starts anew.
   void Decide(const std::string& chosen, int64_t calls = 1) {
     for (int round = 0; round < kRounds; ++round) {
       for (Method& method : methods_) {
@@ -31,13 +31,14 @@ class Contest {
     }
     double reference = 0;
     for (Method& method : methods_) {
-      std::ranges::sort(method.times);
-      const double median = method.times[kRounds / 2].count() / static_cast<double>(calls);
-      const bool ours = &method != methods_.data();
-      if (!ours) reference = median;
-      if (ours && method.name == chosen) gains_[chosen].push_back(reference / median);
+      const double best = std::ranges::min(method.times).count() / static_cast<double>(calls);
+      // oneDNN's names end in an instruction set.
+      const bool ours = method.name.find(':') == std::string::npos;
+      if (!ours) reference = best;
+      if (ours && reference > 0 && method.name == chosen)
+        gains_[chosen].push_back(reference / best);
       std::printf(" | %c%-10s %8.2f us", method.name == chosen ? '*' : ' ',
-                  ours ? method.name.c_str() : "oneDNN", median);
+                  ours ? method.name.c_str() : "oneDNN", best);
     }
     std::printf("\n");
     methods_.clear();

@@ -1,7 +1,7 @@
 // Times our convolution kernels against oneDNN's, layer by layer: kernel_bench [THREADS]
 //
 // Methods take turns. Each call gets weights that are not in cache, as in a real model, and the
-// table shows the median call.
+// table shows the best call.
 #include <algorithm>
 
 #include <cstdio>

@@ -1,7 +1,7 @@
 // Times our products against oneDNN's: product_bench [THREADS]
 //
 // Methods take turns, with weights in cache, as in a loop or a small model. The table shows the
-// median of several timings, each of enough calls to outlast the clock's own cost.
+// best of several timings, each of enough calls to outlast the clock's own cost.
 #include <hwy/aligned_allocator.h>
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 // Times our poolings and our kernels for less common convolutions against oneDNN's:
 // special_bench [THREADS]
 //
-// Methods take turns, and the table shows the median call.
+// Methods take turns, and the table shows the best call.
 #include <algorithm>
 
 #include <cstdio>

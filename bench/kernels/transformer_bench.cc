@@ -1,5 +1,5 @@
 // How near a transformer's kernels come to the machine's peaks:
-// transformer_bench [THREADS] [products | attention | rows]
+// transformer_bench [THREADS] [products | attention | rows | making]
 //
 // Weights come from memory, as in a model that is larger than the caches. Like the peaks, each
 // figure is the best of many short tries.
@@ -8,11 +8,13 @@
 #include <ctime>
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "base/float_mode.h"
 #include "bench/kernels/buffers.h"
 #include "bench/kernels/peaks.h"
 #include "cpu/attention.h"
+#include "cpu/conv/convolution.h"
 #include "cpu/gemm/matmul.h"
 #include "cpu/norm/layer_norm.h"
 #include "cpu/norm/softmax.h"
@@ -40,6 +42,24 @@ double Nanoseconds(int threads, const std::function<void()>& call) {
   return least;
 }
 
+constexpr int64_t kHeads = 12;
+
+// Scaled, and with an added mask of keys.
+Attention::Problem Heads(int64_t rows, int64_t keys, int64_t depth) {
+  using Kind = Attention::ScoreStep::Kind;
+  const MatMul::Matrices by_token = {{depth}, kHeads * depth};
+  return {.batch = {kHeads},
+          .rows = rows,
+          .columns = keys,
+          .depth = depth,
+          .width = depth,
+          .queries = by_token,
+          .keys = {{depth}, 1, kHeads * depth},
+          .values = by_token,
+          .output = by_token,
+          .steps = {{Kind::kMultiply, 0.2F}, {Kind::kAdd, 0, {{0}, 0}}}};
+}
+
 class Bench {
  public:
   explicit Bench(int threads) : pool_(threads) {
@@ -58,7 +78,6 @@ class Bench {
     std::printf("\nProducts: %% of the peak, and GB/s of weights\n%12s", "rows");
     for (const int64_t rows : kRows) std::printf("%8ld", rows);
     for (const auto& [depth, columns] : kWeights) {
-      if (getenv("Q") && (depth != 384 || columns != 1536) && (depth != 3072)) continue;
       const double peak = Peak();
       std::printf("\n%5ld>%-6ld", depth, columns);
       for (const int64_t rows : kRows) {
@@ -76,10 +95,7 @@ class Bench {
     std::printf("\n");
   }
 
-  // Twelve heads, scaled and with an added mask of keys.
   void Attentions() {
-    using Kind = Attention::ScoreStep::Kind;
-    constexpr int64_t kHeads = 12;
     constexpr int64_t kSizes[][2] = {{1, 30},  {1, 512}, {5, 5},     {12, 12},   {40, 40},
                                      {83, 83}, {96, 96}, {128, 128}, {197, 197}, {512, 512}};
     std::printf("\nAttention: %% of the peak, and us\n%-9s", "size");
@@ -87,18 +103,8 @@ class Bench {
     for (const int64_t depth : {32, 64}) {
       const double peak = Peak();
       std::printf("\ndepth %-3ld", depth);
-      const MatMul::Matrices by_token = {{depth}, kHeads * depth};
       for (const auto& [rows, keys] : kSizes) {
-        const Attention attention(pool_, {{kHeads},
-                                          rows,
-                                          keys,
-                                          depth,
-                                          depth,
-                                          by_token,
-                                          {{depth}, 1, kHeads * depth},
-                                          by_token,
-                                          by_token,
-                                          {{Kind::kMultiply, 0.2F}, {Kind::kAdd, 0, {{0}, 0}}}});
+        const Attention attention(pool_, Heads(rows, keys, depth));
         const Buffer scratch = Filled(attention.scratch_bytes() / 4);
         const float* const in = input_.get();
         const int64_t size = keys * kHeads * depth;
@@ -129,6 +135,24 @@ class Bench {
       show(ActivationName(activation),
            [&] { BoundEpilogue{.activation = activation}.Apply(out, kRows, kColumns); });
     }
+  }
+
+  // What a new shape costs, with the name by which its packed weights are looked up.
+  void Making() {
+    const auto show = [](const char* name,
+                         const std::function<std::unique_ptr<Contraction>()>& make) {
+      std::printf("%-10s %6.0f\n", name, Nanoseconds(1, [&] { make()->packing()->layout(); }));
+    };
+    std::printf("\nNanoseconds to make a kernel\n");
+    MatMul product = MatMul::Dense(40, 1536, 384);
+    product.reuses_b = true;
+    show("product", [&] { return MakeMatMul(pool_, DType::kFloat32, product); });
+    const WindowAxis axis = {.input = 56, .output = 56, .taps = 3, .before = 1};
+    show("3x3", [&] {
+      return MakeConvolution(pool_, DType::kFloat32, {{1, {{{}, axis, axis}}}, 64, 64});
+    });
+    std::printf("%-10s %6.0f\n", "attention",
+                Nanoseconds(1, [&] { Attention(pool_, Heads(1, 100, 64)).scratch_bytes(); }));
   }
 
  private:
@@ -163,4 +187,5 @@ int main(int argc, char** argv) {
   if (only.empty() || only == "products") bench.Products();
   if (only.empty() || only == "attention") bench.Attentions();
   if (only.empty() || only == "rows") bench.Rows();
+  if (only.empty() || only == "making") bench.Making();
 }

@@ -135,7 +135,7 @@ HWY_EXPORT(ApplyStep);
 HWY_EXPORT(Exponentiate);
 HWY_EXPORT(DivideRows);
 
-constexpr int64_t kMinBlockRows = 4 * Gemm::kTileRows, kMaxBlockRows = 2 * kMinBlockRows;
+constexpr int64_t kMinBlockRows = Gemm::kWholeTileRows, kMaxBlockRows = 2 * kMinBlockRows;
 // So few rows read these where they lie.
 constexpr int64_t kMaxRowsForKeys = 5, kMaxRowsForValues = 16;
 constexpr int64_t kLine = 16;
@@ -188,7 +188,7 @@ Attention::Attention(const ThreadPool& pool, const Problem& problem)
       scores_row_((CeilDiv(problem.columns, kLine) | 1) * kLine) {
   const int64_t matrices = problem_.batch.elements();
   parts_ = matrices % workers_ == 0 || matrices >= 4 * workers_ || !packs_values_ ? 1 : workers_;
-  // Tiles of six rows and of eight both fill a block. It should leave room in the first-level
+  // A block should leave room in the first-level
   // cache.
   block_rows_ = std::min(2 * kMinBlockRows * scores_row_ <= Caches::OfThisProcessor().first / 8
                              ? kMaxBlockRows

@@ -36,6 +36,7 @@ class Attention {
 
   struct Problem {
     Shape batch;
+    // None is 0.
     int64_t rows = 1, columns = 1, depth = 1, width = 1;
     // [rows, depth], [depth, columns], [columns, width] and [rows, width]. The rows of all but the
     // keys are dense. The inputs' batch strides may be 0, as for grouped heads.

@@ -128,9 +128,24 @@ TEST_F(ContractionTest, SmallProductsMatchLoopsOnEveryTarget) {
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     for (int round = 0; round < 150; ++round) {
-      const MatMul product = AnyProduct(11, 20);
+      MatMul product = AnyProduct(round % 10 == 0 ? 70 : 11, 20);
+      // Dot products along the rows.
+      if (round % 10 == 1) product = MatMul::Dense(Between(1, 40), Between(1, 3), 50, false, true);
       if (const auto small = SmallMatMul(product)) ExpectProduct(*small, product);
     }
+  }
+}
+
+TEST_F(ContractionTest, LongSumsDoNotDrift) {
+  constexpr int64_t kDepth = 300'000;
+  const Floats a(9 * kDepth, 0.1F), b(9 * kDepth, 1), bias(9, -30'000);
+  for (int round = 0; round < 16; ++round) {
+    MatMul p = MatMul::Dense(round & 1 ? 9 : 2, round & 2 ? 9 : 1, kDepth, false, round & 4);
+    p.reuses_b = round & 8;
+    p.epilogue.bias = true;
+    Floats c(p.m * p.n);
+    Run(*MakeMatMul(pool_, DType::kFloat32, p), {a.data(), b.data(), c.data(), bias.data()});
+    EXPECT_THAT(c, testing::Each(testing::FloatNear(0, 3))) << round;
   }
 }
 

@@ -44,10 +44,14 @@ class TransformerTest : public KernelTest {
     p.values = by_token(p.columns, p.width, grouped);
     p.output = by_token(p.rows, p.width, 1);
     for (int64_t count = Between(0, 4); count > 0; --count) {
-      const auto kind = static_cast<Kind>(Between(0, 3));
+      const auto kind = static_cast<Kind>(Between(0, 4));
       const float constants[] = {0.7F, 2, -1e9F, -INFINITY};
       p.steps.push_back(
           {kind, constants[Between(0, kind == Kind::kSelect ? 3 : 1)], AnyOperand(p)});
+    }
+    if (!p.steps.empty() && Between(0, 3) == 0) {
+      p.steps.push_back({Flag() ? Kind::kSelect : Kind::kWeigh, 0, AnyOperand(p)});
+      p.late_steps = 1;
     }
     return p;
   }
@@ -55,27 +59,34 @@ class TransformerTest : public KernelTest {
   static Doubles PlainWeights(const Attention::Problem& p, const Attention::Operands& operands,
                               int64_t matrix, int64_t row) {
     const float* query = operands.queries + p.queries.Start(p.batch, matrix) + row * p.queries.row;
-    Doubles scores;
-    for (int64_t column = 0; column < p.columns; ++column) {
-      const float* key = operands.keys + p.keys.Start(p.batch, matrix) + column * p.keys.column;
-      float score = 0;
-      for (int64_t i = 0; i < p.depth; ++i) score += query[i] * key[i * p.keys.row];
-      for (size_t i = 0; i < p.steps.size(); ++i) {
+    const auto apply = [&](size_t first, size_t end, int64_t column, float score) {
+      for (size_t i = first; i < end; ++i) {
         const auto& [kind, constant, operand] = p.steps[i];
         const int64_t at =
             operand.Start(p.batch, matrix) + row * operand.row + column * operand.column;
         if (kind == Kind::kMultiply) score *= constant;
         if (kind == Kind::kDivide) score /= constant;
         if (kind == Kind::kAdd) score += static_cast<const float*>(operands.steps[i])[at];
+        if (kind == Kind::kWeigh) score *= static_cast<const float*>(operands.steps[i])[at];
         if (kind == Kind::kSelect && !static_cast<const uint8_t*>(operands.steps[i])[at])
           score = constant;
       }
-      scores.push_back(score);
+      return score;
+    };
+    const size_t early = p.steps.size() - p.late_steps;
+    Doubles scores;
+    for (int64_t column = 0; column < p.columns; ++column) {
+      const float* key = operands.keys + p.keys.Start(p.batch, matrix) + column * p.keys.column;
+      float score = 0;
+      for (int64_t i = 0; i < p.depth; ++i) score += query[i] * key[i * p.keys.row];
+      scores.push_back(apply(0, early, column, score));
     }
     const double greatest = std::ranges::max(scores);
     for (double& score : scores) score = std::exp(score - greatest);
     const double sum = std::accumulate(scores.begin(), scores.end(), 0.0);
-    for (double& score : scores) score /= sum;
+    for (int64_t column = 0; column < p.columns; ++column)
+      scores[column] =
+          apply(early, p.steps.size(), column, static_cast<float>(scores[column] / sum));
     return scores;
   }
 };
@@ -88,12 +99,14 @@ TEST_F(TransformerTest, AttentionMatchesItsOps) {
     const Floats keys = Numbers(matrices * p.columns * p.depth);
     const Floats values = Numbers(matrices * p.columns * p.width);
     Floats added = Numbers(matrices * p.rows * p.columns), output(matrices * p.rows * p.width, 9);
+    const Floats factors = Numbers(std::ssize(added));
     std::vector<uint8_t> kept(added.size());
     for (uint8_t& flag : kept) flag = Between(0, 2) > 0 ? 1 : 0;
     for (float& x : added) x = Between(0, 2) > 0 ? x : -1e12F;
     Attention::Operands operands = {queries.data(), keys.data(), values.data(), {}, output.data()};
+    const void* const by_kind[] = {nullptr, nullptr, added.data(), kept.data(), factors.data()};
     for (size_t i = 0; i < p.steps.size(); ++i)
-      operands.steps[i] = p.steps[i].kind == Kind::kAdd ? added.data() : (const void*)kept.data();
+      operands.steps[i] = by_kind[static_cast<int>(p.steps[i].kind)];
     const Attention attention(pool_, p);
     attention.Run(pool_, operands, hwy::AllocateAligned<float>(attention.scratch_bytes()).get());
 

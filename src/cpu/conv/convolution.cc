@@ -56,10 +56,10 @@ bool HasStrides(const Convolution& c) {
 bool HasFewPixels(const Convolution& c) { return c.window.output_pixels() <= 8; }
 
 // Setting up the tiles of a product would then be much of its time, or they would hold too few sums
-// to keep a core busy.
+// to keep a core busy. Only a wide image then fills the other kernel's long tiles.
 bool IsShallowOrThin(const Convolution& c) {
   return c.window.taps() * c.in_channels <= 96 ||
-         (c.window.taps() > 1 && c.out_channels <= VectorLanes());
+         (c.window.taps() > 1 && c.out_channels <= VectorLanes() && c.window.axes[2].output >= 60);
 }
 
 // Ours come first even where oneDNN's are as quick: they are made in microseconds, and most share

@@ -17,7 +17,7 @@ constexpr int64_t kMinImageBytes = 500 << 10;
 constexpr int64_t kMaxWeightBytes = 250 << 10;
 // What a band adds to the ring, and its depthwise result.
 constexpr int64_t kBandBytes = 256 << 10;
-constexpr int64_t kRunPixels = 8 * Gemm::kTileRows;
+constexpr int64_t kRunPixels = 6 * Gemm::kWholeTileRows;
 constexpr int64_t kLine = 16;
 
 bool IsSmallAndDense(const Convolution& c) {
@@ -42,7 +42,7 @@ Gemm::Block BlockOf(const Gemm& gemm, const Contraction::Operands& operands,
 
 // The pixels of the next run, when `left` remain. Runs are of about one length.
 int64_t NextRun(int64_t left) {
-  return std::min(left, RoundUp(CeilDiv(left, CeilDiv(left, kRunPixels)), Gemm::kTileRows));
+  return std::min(left, RoundUp(CeilDiv(left, CeilDiv(left, kRunPixels)), Gemm::kWholeTileRows));
 }
 
 }  // namespace

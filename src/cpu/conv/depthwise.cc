@@ -1,6 +1,6 @@
-// Each input vector is loaded once for all the outputs that it reaches in a strip of one row. The
-// strip goes down the band for a few channels at a time, so that it finds the rows that it shares
-// with the strip above in the first-level cache.
+// Each input vector is loaded once for all the outputs that it reaches in a strip of one row, or of
+// two where there are registers enough. The strip goes down the band for a few channels at a time,
+// so that it finds the rows that it shares with the strip above in the first-level cache.
 #include "cpu/conv/depthwise.h"
 
 #include <algorithm>
@@ -28,6 +28,8 @@ struct DepthwiseBands::Band {
   struct Row {
     const float* inputs[kMaxTaps];
     int live;
+    // So many of the first inputs are also the last of the row above.
+    int shared;
     const float* weights;
   };
 
@@ -36,7 +38,8 @@ struct DepthwiseBands::Band {
   BoundEpilogue epilogue;
   float* output;
   int64_t count;
-  Row rows[kMaxRows];
+  // Those past `count` have no inputs.
+  Row rows[kMaxRows + 1];
 };
 
 }  // namespace rillet::cpu
@@ -72,50 +75,74 @@ class Columns {
   uintptr_t at_, step_;
 };
 
-// The strip from output column `first` on. Bit x of `inside` says whether input column x of its
-// span is in the image. If kWhole, all its outputs are, and all inputs but the usual padding.
-template <int kTaps, int kStride, bool kWhole>
-HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside) {
+// Adds one input row to kRows strips, and moves their weights on to the filter's next row. Bit x of
+// `inside` says whether input column x of the span is in the image. If kWhole, all are but the
+// usual padding.
+template <int kTaps, int kStride, bool kWhole, int kRows>
+HWY_INLINE void AddInputRow(Columns inputs, uint32_t inside, int64_t channels,
+                            const float** weight_rows, SumTile<kStrip, 1>* strips) {
   constexpr int kSpan = (kStrip - 1) * kStride + kTaps;
   const Floats d;
+  V weights[kRows][kTaps];
+  Unrolled<kRows * kTaps>([&](int i) RILLET_INLINED {
+    weights[i / kTaps][i % kTaps] = hn::LoadU(d, weight_rows[i / kTaps]);
+    weight_rows[i / kTaps] += channels;
+  });
+  Unrolled<kSpan>([&](int x) RILLET_INLINED {
+    const float* const from = inputs.Next(x);
+    const bool checked = !kWhole || x < kTaps / 2 || x >= kSpan - kTaps / 2;
+    if (checked && (inside >> x & 1) == 0) return;
+    const V input = hn::LoadU(d, from);
+    Unrolled<kRows * kStrip>([&](int i) RILLET_INLINED {
+      const int tap = x - i % kStrip * kStride;
+      V& sum = strips[i / kStrip].values[i % kStrip][0];
+      if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights[i / kStrip][tap], sum);
+    });
+  });
+}
+
+// The strips from output column `first` on. If kWhole, all their outputs are in the image.
+template <int kTaps, int kStride, bool kWhole>
+HWY_NOINLINE void ConvolveStrip(const Band& band, int64_t first, uint32_t inside) {
+  constexpr int kRows = kRegisters > 16 && kStride == 1 ? 2 : 1;
   const int64_t channels = band.channels;
-  const int64_t count = std::min<int64_t>(kStrip, band.xs.output - first);
+  const int64_t count = kWhole ? kStrip : std::min<int64_t>(kStrip, band.xs.output - first);
   const int64_t left = (first * kStride - band.xs.before) * channels;
   const BoundEpilogue epilogue = band.epilogue;
-  const int64_t group = band.count > 1 ? kChannelGroup : channels;
+  const int64_t group = band.count > 2 ? kChannelGroup : channels;
 
   for (int64_t begin = 0; begin < channels; begin += group) {
-    for (int64_t index = 0; index < band.count; ++index) {
-      const Band::Row& row = band.rows[index];
+    for (int64_t index = 0; index < band.count; index += kRows) {
+      const Band::Row& upper = band.rows[index];
+      const Band::Row& lower = band.rows[index + kRows - 1];
       // The last vector overlaps the one before it.
       for (int64_t next = begin; next < std::min(begin + group, channels); next += kLanes) {
         const int64_t channel = std::min(next, channels - kLanes);
-        const int64_t at = (index * band.xs.output + first) * channels + channel;
-        SumTile<kStrip, 1> sums;
-        sums.Clear();
-        const float* weight = row.weights + channel;
-        for (int y = 0; y < row.live; ++y) {
-          hn::Vec<Floats> weights[kTaps];
-#pragma GCC unroll 8
-          for (int tap = 0; tap < kTaps; ++tap, weight += channels)
-            weights[tap] = hn::LoadU(d, weight);
-          Columns inputs(row.inputs[y], left + channel, channels);
-#pragma GCC unroll 24
-          for (int x = 0; x < kSpan; ++x) {
-            const float* const from = inputs.Next(x);
-            const bool checked = !kWhole || x < kTaps / 2 || x >= kSpan - kTaps / 2;
-            if (checked && (inside >> x & 1) == 0) continue;
-            const auto input = hn::LoadU(d, from);
-#pragma GCC unroll 8
-            for (int i = 0; i < kStrip; ++i) {
-              const int tap = x - i * kStride;
-              V& sum = sums.values[i][0];
-              if (tap >= 0 && tap < kTaps) sum = hn::MulAdd(input, weights[tap], sum);
-            }
-          }
+        SumTile<kStrip, 1> strips[kRows];
+        const float* weights[kRows];
+        Unrolled<kRows>([&](int r) RILLET_INLINED {
+          strips[r].Clear();
+          weights[r] = band.rows[index + r].weights + channel;
+        });
+        const auto add = [&]<int kFirst, int kCount>(const Band::Row& row, int from, int end)
+                             RILLET_INLINED {
+                               for (int y = from; y < end; ++y) {
+                                 AddInputRow<kTaps, kStride, kWhole, kCount>(
+                                     {row.inputs[y], left + channel, channels}, inside, channels,
+                                     weights + kFirst, strips + kFirst);
+                               }
+                             };
+        add.template operator()<0, 1>(upper, 0, upper.live - (kRows == 2 ? lower.shared : 0));
+        if constexpr (kRows == 2) {
+          add.template operator()<0, 2>(lower, 0, lower.shared);
+          add.template operator()<1, 1>(lower, lower.shared, lower.live);
         }
-        sums.Finish<true>(epilogue, band.output,
-                          {at, channel, channels, kLanes, kWhole ? kStrip : count});
+        Unrolled<kRows>([&](int r) RILLET_INLINED {
+          if (r > 0 && index + r == band.count) return;
+          const int64_t at = ((index + r) * band.xs.output + first) * channels + channel;
+          strips[r].template Finish<true>(epilogue, band.output,
+                                          {at, channel, channels, kLanes, count});
+        });
       }
     }
   }
@@ -160,18 +187,20 @@ HWY_EXPORT(FindBandKernel);
 
 class Depthwise final : public Contraction {
  public:
-  Depthwise(const ThreadPool& pool, const Convolution& c, DepthwiseBands bands)
+  Depthwise(const ThreadPool& pool, const Convolution& c, const DepthwiseBands& bands)
       : c_(c),
-        bands_(std::move(bands)),
+        bands_(bands),
         // Loads, and not multiplications, bound it.
         workers_(WorthwhileThreads(
             pool, 4.0 * static_cast<double>(c.window.output_pixels() * c.out_channels) *
                       static_cast<double>(c.window.taps()))) {
-    // An input that is not in cache arrives soonest if it is read in order, row by row.
+    // An input that is not in cache arrives soonest if it is read in order, a strip's rows at a
+    // time.
     constexpr int64_t kCachedBytes = 700 << 10;
     const bool cached = c.window.input_pixels() * c.in_channels * 4 <= kCachedBytes * workers_;
     const int64_t rows = c.window.axes[1].output;
-    per_image_ = cached ? RoundUp(CeilDiv(rows, DepthwiseBands::kMaxRows), workers_) : rows;
+    per_image_ =
+        cached ? RoundUp(CeilDiv(rows, DepthwiseBands::kMaxRows), workers_) : CeilDiv(rows, 2);
   }
 
   std::string implementation() const override { return "depthwise"; }
@@ -223,12 +252,14 @@ void DepthwiseBands::Run(const Contraction::Operands& operands, int64_t first, i
                .epilogue = operands.Bind(c_.epilogue),
                .output = static_cast<float*>(operands.output),
                .count = count};
+  band.rows[count].weights = static_cast<const float*>(operands.weights);
   for (int64_t index = 0; index < count; ++index) {
     Band::Row& row = band.rows[index];
     const int64_t top = (first + index) * ys.stride - ys.before;
     const int64_t first_tap = std::clamp<int64_t>(-top, 0, ys.taps);
     row.weights = static_cast<const float*>(operands.weights) + first_tap * xs.taps * channels;
     for (int64_t y = top + first_tap; y < std::min(top + ys.taps, ys.input); ++y) {
+      if (index > 0 && y < top - ys.stride + ys.taps) ++row.shared;
       row.inputs[row.live++] =
           static_cast<const float*>(operands.input) + y % ring * xs.input * channels;
     }
@@ -238,8 +269,8 @@ void DepthwiseBands::Run(const Contraction::Operands& operands, int64_t first, i
 }
 
 std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool, const Convolution& c) {
-  std::optional<DepthwiseBands> bands = DepthwiseBands::For(c);
-  return bands ? std::make_unique<Depthwise>(pool, c, *std::move(bands)) : nullptr;
+  const std::optional<DepthwiseBands> bands = DepthwiseBands::For(c);
+  return bands ? std::make_unique<Depthwise>(pool, c, *bands) : nullptr;
 }
 
 }  // namespace rillet::cpu

@@ -196,13 +196,13 @@ class DirectSum {
     const float* const inputs = window_[tap / 3 * side_ + tap % 3];
     const float* weights = weights_ + (tap * depth_ + first) * stride_;
     V sums[] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    const auto add = [&](int set) RILLET_INLINED {
-      sums[set] = add_term(hn::Set(d, inputs[first++]), hn::Load(d, weights), sums[set]);
+    const auto add = [&](int i) RILLET_INLINED {
+      sums[i % 4] = add_term(hn::Set(d, inputs[first + i]), hn::Load(d, weights), sums[i % 4]);
       weights += stride_;
     };
-    while (first + 16 <= end) Unrolled<16>([&](int i) RILLET_INLINED { add(i % 4); });
-    while (first + 2 <= end) Unrolled<2>(add);
-    if (first < end) add(2);
+    for (; first + 16 <= end; first += 16) Unrolled<16>(add);
+    for (; first + 2 <= end; first += 2) Unrolled<2>(add);
+    if (first < end) add(0);
     return hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3]));
   }
 

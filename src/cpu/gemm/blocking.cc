@@ -9,7 +9,7 @@
 namespace rillet::cpu {
 namespace {
 
-constexpr int64_t kStreamedRows = 8 * Gemm::kTileRows;
+constexpr int64_t kStreamedRows = 2 * Gemm::kWholeTileRows;
 constexpr int64_t kMinOwnRows = 10 * Gemm::kTileRows;
 // Reading a weight takes about as long as multiplying it by this many rows.
 constexpr int64_t kRowsPerRead = 8;
@@ -37,7 +37,9 @@ Blocking::Blocking(const ThreadPool& pool, const Panels& panels, int64_t rows, i
     if (column_blocks_ % workers_ != 0 || rows >= kMinOwnRows * workers_)
       row_blocks_ = std::min(RoundUp(row_blocks_, workers_), rows);
   }
-  block_rows_ = std::min(RoundUp(CeilDiv(rows, row_blocks_), Gemm::kTileRows), rows);
+  block_rows_ = CeilDiv(rows, row_blocks_);
+  // With few blocks, equal shares matter more than full tiles.
+  if (row_blocks_ >= 4 * workers_) block_rows_ = RoundUp(block_rows_, Gemm::kWholeTileRows);
   row_blocks_ = CeilDiv(rows, block_rows_);
 }
 

@@ -161,8 +161,22 @@ namespace rillet::cpu {
 HWY_EXPORT(MultiplyDirectly);
 
 void DirectProduct::Run() const {
-  HWY_DYNAMIC_DISPATCH(MultiplyDirectly)(*this);
-  epilogue.ActivateStored(c, columns, rows, c_row);
+  constexpr int64_t kLongestRun = 4096;
+  if (depth <= kLongestRun) {
+    HWY_DYNAMIC_DISPATCH(MultiplyDirectly)(*this);
+    return epilogue.ActivateStored(c, columns, rows, c_row);
+  }
+  // Summing by runs keeps the rounding error of a long sum small.
+  DirectProduct run = *this;
+  for (int64_t done = 0; done < depth; done += kLongestRun) {
+    run.a = a + done * a_column;
+    run.b = b + done * b_row;
+    run.depth = std::min(kLongestRun, depth - done);
+    run.epilogue = {.residual = done > 0 ? c : nullptr};
+    HWY_DYNAMIC_DISPATCH(MultiplyDirectly)(run);
+  }
+  for (int64_t row = 0; row < rows; ++row)
+    epilogue.At(row * c_row).Apply(c + row * c_row, 1, columns);
 }
 
 }  // namespace rillet::cpu

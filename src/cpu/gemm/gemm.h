@@ -44,8 +44,10 @@ class Gemm : public Panels {
     const PieceRange* live_pieces = nullptr;
   };
 
-  // The rows of a tile of a full panel. Narrower ones have up to eight.
+  // The most rows in a tile of a full panel. Narrower ones have up to eight.
   static constexpr int64_t kTileRows = 6;
+  // So many rows fill tiles of every width, on every processor.
+  static constexpr int64_t kWholeTileRows = 24;
   static constexpr int64_t kMaxRangedRows = 64 * kTileRows;
 
   Gemm(int64_t depth, int64_t columns);
