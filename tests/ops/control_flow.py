@@ -350,6 +350,45 @@ def unlisted_effects(t):
 
 
 @cases
+def unlisted_effects_under_v1_control_flow(t):
+    def note(table, x):
+        size = raw.LookupTableSizeV2(table_handle=table)
+        with tf.control_dependencies([raw.LookupTableInsertV2(table_handle=table, keys=size, values=x)]):
+            return tf.identity(x)
+
+    def branch(table, x):
+        return tf.cond(x < 1, lambda: note(table, x), lambda: x * 2)
+
+    def loop(table, x):
+        return tf.while_loop(lambda y: y < 3, lambda y: [branch(table, y) + 1], [x])[0]
+
+    def nested(table, x):
+        return tf.while_loop(lambda y: y < 9, lambda y: [y + loop(table, y / 8)], [x])[0]
+
+    def unused(table, x):
+        loop(table, x)
+        return x + 1
+
+    def mapped(table, x):
+        pair = tf.stack([x, x * 2])
+        return tf.reduce_sum(tf.map_fn(lambda y: note(table, y) + 1, pair, parallel_iterations=1))
+
+    def as_branch(f, table, x):
+        f.add_to_graph(v1.get_default_graph())
+        return raw.If(cond=x < 1, input=[table, x], Tout=[x.dtype], then_branch=f, else_branch=f)[0]
+
+    for body in [branch, loop, nested, unused, mapped]:
+        for call in [lambda f, table, x: f(table, x), as_branch]:
+            with t.session(v1_control_flow=True) as s:
+                x = s.input(shape=[])
+                table = raw.MutableHashTableV2(key_dtype=tf.int64, value_dtype=tf.float32)
+                result = call(function.Defun(tf.resource, tf.float32)(body), table, x)
+                for value in [0.5, 1.5]:
+                    s.run(result, {x: value})
+                    s.run(raw.LookupTableSizeV2(table_handle=table))
+
+
+@cases
 def anonymous_variables_are_new_each_time(t):
     def use(x):
         name = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"

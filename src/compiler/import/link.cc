@@ -7,6 +7,7 @@
 #include "absl/strings/str_split.h"
 #include "base/error.h"
 #include "base/hash_table.h"
+#include "compiler/import/effects.h"
 #include "compiler/import/lower.h"
 #include "graph/anonymous.h"
 #include "graph/control_flow.h"
@@ -74,23 +75,6 @@ bool IsPlaceholder(const NodeDef& def) {
 
 bool IsV1ControlFlow(const NodeDef& def) {
   return def.op.ends_with("Switch") || def.op == "_SwitchN" || def.op.ends_with("Enter");
-}
-
-bool HasEffect(const OpDef& op) {
-  constexpr std::string_view kCalls[] = {"Case", "If", "StatefulPartitionedCall", "While"};
-  const bool only_reads = op.Has(kReadsOnly) && !op.outputs.empty();
-  return (op.Has(kStateful | kChecks) && !only_reads) || std::ranges::count(kCalls, op.name) > 0;
-}
-
-// The ops that are not in the table and whose results go nowhere, so that they can only be effects.
-void AddUnknownEffects(const FunctionDef& function, std::vector<std::string>& effects) {
-  HashSet<std::string_view> used;
-  const auto use = [&](std::string_view text) { used.insert(text.substr(0, text.find(':'))); };
-  std::ranges::for_each(function.returns, use);
-  for (const NodeDef& def : function.nodes) std::ranges::for_each(def.inputs, use);
-  for (const NodeDef& def : function.nodes) {
-    if (!used.contains(def.name) && FindOp(def.op) == nullptr) effects.push_back(def.name);
-  }
 }
 
 // Works from a list rather than by recursion, because graphs are deeper than stacks.
@@ -328,7 +312,10 @@ class Linker {
     std::vector<std::string> effects = EffectsOf(call.body);
     if (!partitioned) AddUnknownEffects(*call.body.function, effects);
     if (!effects.empty()) {
-      call.effects = &NewNode(name, FindOp("NoOp"));
+      // An effect on a branch that was not taken does not make the call dead.
+      const bool may_be_dead =
+          call.body.runs_every_effect && std::ranges::any_of(*call.body.nodes, IsV1ControlFlow);
+      call.effects = &NewNode(name, FindOp(may_be_dead ? "ControlTrigger" : "NoOp"));
       pending_.emplace_back([this, &call, effects = std::move(effects)] {
         for (const std::string& effect : effects)
           call.effects->controls.push_back(ResolveControl(call.body, effect));
@@ -337,20 +324,10 @@ class Linker {
     return &call;
   }
 
-  // Where TensorFlow inlines a function, it keeps only the effects that the function lists. Where
-  // it calls one, as it does the old kind, which list none, it runs every stateful node.
+  // Where TensorFlow inlines a function, it keeps only the effects that the function lists.
   std::vector<std::string> EffectsOf(const Scope& scope) const {
-    std::vector<std::string> names = scope.function->control_returns;
-    if (!scope.runs_every_effect) return names;
-    HashSet<std::string_view> listed;
-    for (const std::string& name : scope.function->control_returns) listed.insert(name);
-    for (const NodeDef& def : scope.function->nodes) {
-      const OpDef* op = FindOp(def.op);
-      if ((op != nullptr ? HasEffect(*op) : shared_.source.functions.contains(def.op)) &&
-          !listed.contains(def.name))
-        names.push_back(def.name);
-    }
-    return names;
+    return scope.runs_every_effect ? AllEffects(*scope.function, shared_.source)
+                                   : scope.function->control_returns;
   }
 
   // Within functions, control edges already order all effects. Elsewhere a call also waits for
