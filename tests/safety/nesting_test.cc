@@ -103,7 +103,8 @@ TEST(SmallStacks, HoldTheDeepestBranchesLoopsAndCalls) {
 
 TEST(SmallStacks, HoldTheDeepestFrames) {
   EXPECT_EQ(Failure(Nested(kBranch, 1, 100)), "");
-  EXPECT_EQ(Failure(Nested(kBranch, 10, 100)), "");
+  EXPECT_EQ(Failure(Nested(kBranch, 9, 100)), "");
+  EXPECT_THAT(Failure(Nested(kBranch, 99, 100)), testing::HasSubstr("limit of 1000"));
 }
 
 TEST(SmallStacks, HoldTheDeepestMessages) {

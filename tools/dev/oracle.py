@@ -15,7 +15,7 @@ from tools.dev.environment import BUILD, ROOT, python_environment
 FIXTURES = ROOT / "tests/fixtures"
 
 # Google's own build, which most users run. Other builds differ where C++ leaves a result open.
-_WHEELS = ["tensorflow-cpu==2.21.0", "scikit-learn>=1.5,<2"]
+_WHEELS = ["tensorflow-cpu==2.22.1", "scikit-learn>=1.5,<2"]
 
 # TensorFlow's plain kernels are the reference. Libraries start no threads, so that forks are safe.
 VARIABLES = {

@@ -38,6 +38,8 @@ class Script:
 
     def __init__(self) -> None:
         self.runs: list[Run] = []
+        # What TensorFlow runs in their place, if anything.
+        self.references: list[Run] = []
 
     def input(self, dtype: Any = np.float32, shape: Sequence[int | None] | None = None) -> Any:
         return v1.placeholder(tf.as_dtype(dtype), shape)
@@ -113,18 +115,27 @@ class Cases(Random):
             self._record(label, graph_def, [run], *answers, options)
 
     def graph(
-        self, build: Callable[..., Any], *inputs: Any, static: bool = False, **options: Any
+        self,
+        build: Callable[..., Any],
+        *inputs: Any,
+        static: bool = False,
+        reference: Callable[..., Any] | None = None,
+        **options: Any,
     ) -> None:
         """One run of what `build` makes from a placeholder for each input.
 
-        The placeholders have no shape unless `static`.
+        The placeholders have no shape unless `static`. `reference` builds the expected outputs.
         """
         arrays = [to_array(value) for value in inputs]
         with self.session(**options) as script:
             tensors = [script.input(x.dtype, x.shape if static else None) for x in arrays]
             results = build(*tensors)
             script.initialize()
-            script.run(results, dict(zip(tensors, arrays, strict=True)))
+            feeds = dict(zip(tensors, arrays, strict=True))
+            if reference is not None:
+                script.run(reference(*tensors), feeds)
+                script.references, script.runs = script.runs, script.runs[:-1]
+            script.run(results, feeds)
 
     @contextlib.contextmanager
     def session(self, *, v1_control_flow: bool = False, **keywords: Any) -> Iterator[Script]:
@@ -141,7 +152,7 @@ class Cases(Random):
             graph_def = graph.as_graph_def()
             graph_def.ClearField("debug_info")
             graph_def.library.function.sort(key=lambda function: function.signature.name)
-            answers = self._execute(label, graph, script.runs, options)
+            answers = self._execute(label, graph, script.references or script.runs, options)
             self._record(label, graph_def, script.runs, *answers, options)
 
     @contextlib.contextmanager

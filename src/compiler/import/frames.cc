@@ -1,5 +1,6 @@
 #include "compiler/import/frames.h"
 
+#include <algorithm>
 #include <deque>
 #include <map>
 
@@ -132,10 +133,21 @@ void Nest(Graph& linked, const V1Frame& frame, bool promote) {
   }
 }
 
+int RegionDepth(const Graph& graph) {
+  int depth = 0;
+  for (const auto& node : graph.nodes()) {
+    for (const auto& region : node->regions) depth = std::max(depth, 1 + RegionDepth(*region));
+  }
+  return depth;
+}
+
 }  // namespace
 
 Graph NestFrames(Graph linked, bool promote_loops) {
   const std::deque<V1Frame> frames = FindFrames(linked);
+  Require(std::ranges::max_element(frames, {}, &V1Frame::depth)->depth + RegionDepth(linked) <=
+              kMaxRegionDepth,
+          "loops and branches nest deeper than the limit of ", kMaxRegionDepth);
   for (size_t i = frames.size() - 1; i > 0; --i) Nest(linked, frames[i], promote_loops);
   Extractor extractor;
   for (Node* arg : linked.args) extractor.BindArg(*arg);

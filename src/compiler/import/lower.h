@@ -13,6 +13,8 @@ namespace rillet {
 
 inline constexpr int kMaxCallDepth = 100;
 inline constexpr int kMaxFrameDepth = 100;
+// For loops and branches of every kind together.
+inline constexpr int kMaxRegionDepth = 1000;
 inline constexpr int kMaxLinkedNodes = 2'000'000;
 
 // Keeps only what the request needs, inlines calls, checks dtypes, makes reads of ref variables

@@ -142,7 +142,7 @@ Kernel PrepareEncodePng(PrepareContext& c) {
   Dispatch<Types<uint8_t, uint16_t>>(c.dtype(0), []<class T>() {});
   Require(shape.rank() >= 3 && shape.back() <= 4,
           "the images must have shape [..., height, width, 1 to 4], but have shape ", shape);
-  Require(shape.elements() > 0 || shape.Product(0, shape.rank() - 3) == 0,
+  Require(shape.From(shape.rank() - 3).elements() > 0,
           "an image must not be empty, but they have shape ", shape);
   const int64_t compression = c.attr("compression").AsInt();
   Require(compression >= -1 && compression <= 9, "compression must be in [-1, 9], but is ",

@@ -81,8 +81,7 @@ struct LogSumExpFold {
   template <class T>
   static T Step(T total, T x) {
     const T larger = Larger(total, x);
-    return larger == Least<T>() ? larger
-                                : larger + std::log1p(std::exp(Smaller(total, x) - larger));
+    return std::isinf(larger) ? larger : larger + std::log1p(std::exp(Smaller(total, x) - larger));
   }
 };
 

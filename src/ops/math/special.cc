@@ -31,7 +31,7 @@ double Igammac(double a, double x) { return special::igammac(a, x); }
 double IgammaGradA(double a, double x) { return special::igamma_der_a(a, x); }
 double GammaSampleGrad(double a, double x) { return special::gamma_sample_der_alpha(a, x); }
 double Lgamma(double x) { return special::lgamma(x); }
-double Digamma(double x) { return special::digamma(x); }
+double Digamma(double x) { return x == 0 ? -HUGE_VAL : special::digamma(x); }
 double Ndtri(double p) { return special::ndtri(p); }
 double Erfinv(double x) { return Ndtri(0.5 * x + 0.5) / std::numbers::sqrt2; }
 double I0(double x) { return special::bessel_i0(x); }
