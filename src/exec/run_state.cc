@@ -26,6 +26,13 @@ RunState::RunState(const Plan& plan)
   context_.slots_ = slots_.data();
   context_.dead_ = dead_.get();
   context_.pool_ = &plan.model_.device.pool();
+  // Borrowing would cost the smallest models a twentieth of their time.
+  constexpr int64_t kMaxKeptBytes = 2048;
+  if (queue_ == nullptr && plan.arena_bytes_ > 0 && plan.arena_bytes_ <= kMaxKeptBytes) {
+    tiny_arena_ =
+        Tensor(DType::kUInt8, {plan.arena_bytes_}, plan.model_.device.allocator({.on_host = true}));
+    arenas_[0].Keep(tiny_arena_);
+  }
 }
 
 void RunState::BorrowArenas() {
@@ -185,7 +192,10 @@ Tensor RunState::Take(int index) {
   const Tensor& value = result(index);
   if (!value.owns_data()) return value.Clone();
   const auto [slot, last_use] = plan_.results_[index];
-  return last_use ? std::exchange(slots_[slot], {}) : value;
+  if (!last_use) return value;
+  Tensor taken = std::move(slots_[slot]);
+  slots_[slot].Reset();
+  return taken;
 }
 
 void RunState::Clear() {

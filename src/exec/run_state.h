@@ -79,6 +79,7 @@ class RunState {
   Queue* const queue_;
   std::vector<Tensor> slots_;
   std::unique_ptr<bool[]> dead_;
+  Tensor tiny_arena_;
   // The host's, and the accelerator's.
   std::array<Workspace, 2> arenas_;
   std::array<Workspace, 2> deferred_scratch_;

@@ -22,6 +22,13 @@ class Workspace {
   // Two loans of one pool have the same number if they are of the same memory.
   uint64_t serial() const { return serial_; }
 
+  // Gives it memory that no pool lent, and that it never gives back. That must outlive it.
+  void Keep(Tensor& memory) {
+    data_ = memory.data();
+    bytes_ = memory.size();
+    kept_ = true;
+  }
+
  private:
   friend class Workspaces;
 
@@ -31,6 +38,7 @@ class Workspace {
   int64_t bytes_ = 0;
   uint64_t serial_ = 0;
   size_t place_ = 0;
+  bool kept_ = false;
 };
 
 // A session's working memory from one allocator, which all its plans and callers share. What is
@@ -48,7 +56,7 @@ class Workspaces {
     if (bytes > workspace.bytes_) Lend(workspace, bytes, queue);
   }
   void GiveBack(Workspace& workspace) noexcept {
-    if (workspace.bytes_ > 0) TakeBack(workspace);
+    if (workspace.bytes_ > 0 && !workspace.kept_) TakeBack(workspace);
   }
 
   // Frees what has expired, in every session of the process and in the recycler. Each run ends with

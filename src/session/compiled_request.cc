@@ -100,7 +100,7 @@ std::shared_ptr<const Plan> CompiledRequest::FindPlan(std::span<const Tensor> fe
   if (!generation_) return nullptr;
   Generation& generation = *generation_;
   generation.retired =
-      generation.retired || !generation.variables->current() || generation.variables->CountRun();
+      generation.retired || !generation.variables->IsCurrent() || generation.variables->CountRun();
   return generation.retired ? nullptr : generation.plans.Find(feeds);
 }
 

@@ -35,6 +35,7 @@ void Variable::Assign(Tensor value) {
   const std::scoped_lock lock(mutex_);
   std::swap(value_, next);
   ++version_;
+  ++changes_;
 }
 
 void Variable::Update(absl::FunctionRef<void(Tensor&)> change) {
@@ -46,6 +47,7 @@ void Variable::Update(absl::FunctionRef<void(Tensor&)> change) {
   const absl::Cleanup keep = [&] { value_ = Constant::Plain(std::move(value)); };
   if (!value.unique()) value = value.Clone();
   ++version_;
+  ++changes_;
   change(value);
 }
 

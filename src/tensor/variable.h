@@ -37,6 +37,8 @@ class Variable final : public Object {
 
   // Grows with every change, so that what was built from an older value can be retired.
   uint64_t version() const { return version_.load(std::memory_order_acquire); }
+  // Grows after the version of any variable in the process has.
+  static uint64_t changes() { return changes_.load(std::memory_order_acquire); }
 
   // Whether plans should treat it as a constant. That stops paying once a few of its changes have
   // retired plans, and pays again when it has come to rest.
@@ -51,6 +53,8 @@ class Variable final : public Object {
   static constexpr int kMaxRetirements = 2;
 
   void RequireInitialized() const;
+
+  static inline std::atomic<uint64_t> changes_ = 1;
 
   const std::string name_;
   mutable std::mutex mutex_;

@@ -23,10 +23,13 @@ class FoldedVariables {
   const Constant* Find(const Tensor& handle) const;
 
   // Whether none has changed since.
-  bool current() const {
+  bool IsCurrent() {
+    const uint64_t changes = Variable::changes();
+    if (changes == changes_when_checked_) return true;
     for (const auto& [variable, version] : versions_) {
       if (variable->version() != version) return false;
     }
+    changes_when_checked_ = changes;
     return true;
   }
   // Tells the changed ones that they have cost a plan.
@@ -37,6 +40,7 @@ class FoldedVariables {
 
  private:
   std::vector<std::pair<std::shared_ptr<Variable>, uint64_t>> versions_;
+  uint64_t changes_when_checked_ = 0;
   // Those that were left out, as they were `quiet_runs_` runs ago.
   std::vector<std::pair<std::shared_ptr<Variable>, uint64_t>> restless_;
   int quiet_runs_ = 0;
