@@ -37,9 +37,13 @@ Blocking::Blocking(const ThreadPool& pool, const Panels& panels, int64_t rows, i
     if (column_blocks_ % workers_ != 0 || rows >= kMinOwnRows * workers_)
       row_blocks_ = std::min(RoundUp(row_blocks_, workers_), rows);
   }
-  block_rows_ = CeilDiv(rows, row_blocks_);
-  // With few blocks, equal shares matter more than full tiles.
-  if (row_blocks_ >= 4 * workers_) block_rows_ = RoundUp(block_rows_, Gemm::kWholeTileRows);
+  // The fewer the blocks, the more equal shares matter, and the less full tiles do.
+  const int64_t each = row_blocks_ / workers_;
+  if (each >= 4) row_blocks_ = RoundUp(row_blocks_, workers_);
+  const int64_t multiple = each < 4                    ? 1
+                           : each < 16 && workers_ > 1 ? Gemm::kTileRows
+                                                       : Gemm::kWholeTileRows;
+  block_rows_ = RoundUp(CeilDiv(rows, row_blocks_), multiple);
   row_blocks_ = CeilDiv(rows, block_rows_);
 }
 
