@@ -1,5 +1,7 @@
 #include "compiler/fuse/padding.h"
 
+#include <algorithm>
+
 #include "compiler/match.h"
 #include "compiler/passes.h"
 
@@ -13,9 +15,10 @@ std::optional<std::vector<int64_t>> PaddingWithin(Node& pad, int64_t height, int
   if (!amounts || amounts->size() != 8) return std::nullopt;
   // Quick kernels want every window to touch the image.
   const Shape window = {1, height, width, 1};
-  for (int i = 0; i < 8; ++i) {
-    const int64_t amount = (*amounts)[i];
-    if (amount >= window[i / 2] || (amount > 0 && LeastSize((*pad.inputs[0].shape())[i / 2]) == 0))
+  for (int axis = 0; axis < 4; ++axis) {
+    const int64_t before = (*amounts)[2 * axis], after = (*amounts)[2 * axis + 1];
+    const int64_t least = LeastSize((*pad.inputs[0].shape())[axis]);
+    if (std::max(before, after) >= window[axis] || (least == 0 && before + after >= window[axis]))
       return std::nullopt;
   }
   return amounts;
