@@ -1,6 +1,7 @@
 // The passes on convolutional networks, with open batch and image sizes.
 #include <gtest/gtest.h>
 
+#include "absl/strings/match.h"
 #include "tensor/elements.h"
 #include "tests/compiler/trial.h"
 
@@ -149,6 +150,55 @@ TEST(Layout, ChannelsFirstNetworksAreTransposedOnlyAtTheirEnds) {
           {y}, {t.Reals({t.Between(1, 2), kChannels, t.Between(1, 7), t.Between(1, 7)})}, 1e-3);
       EXPECT_TRUE(miss || ops["Transpose"] <= 2) << t.plan();
     }
+  });
+}
+
+TEST(Views, TransposesAreComposedAcrossJoinedAxes) {
+  ForSeeds(60, [&](Trial& t) {
+    const Name x = t.Input({-1, -1, -1, 5});
+    const Name planes = t.Transpose(x, {0, 3, 1, 2});
+    const bool miss = t.OneIn(3);
+    const Name pixels = t.Op("Mul", {t.Size(x, 1), t.Size(x, 2)});
+    const Name joined = t.Reshape(planes, miss ? std::vector{t.Size(x, 0), pixels, t.Int(5)}
+                                               : std::vector{t.Size(x, 0), t.Int(5), pixels});
+    const bool undone = t.OneIn(2);
+    const Name y = t.Transpose(joined, undone ? Shape{0, 2, 1} : Shape{2, 0, 1});
+    for (int run = 0; run < 4; ++run) {
+      OpCounts ops =
+          t.Check({y}, {t.Reals({t.Between(1, 3), t.Between(2, 4), t.Between(2, 4), 5})}, 0);
+      EXPECT_EQ(ops["Transpose"], miss ? 2 : undone ? 0 : 1) << t.plan();
+    }
+  });
+}
+
+TEST(Views, WindowAttentionIsOneStepForOneImage) {
+  ForSeeds(30, [&](Trial& t) {
+    constexpr int64_t kWindows = 4, kTokens = 9;
+    const Name x = t.Input({-1, 2, kTokens, 8});
+    const int64_t padding = t.OneIn(4) ? 1 : 0;
+    const Name scores = t.Op("BatchMatMulV2", {x, x}, {{"adj_y", true}});
+    const Name split = t.Op("Reshape", {scores, t.Ints({-1, kWindows, 2, kTokens, kTokens})});
+    const Name masked =
+        t.Op("AddV2", {split, t.Constant(t.Integers({1, kWindows, 1, kTokens, kTokens}))});
+    const Name weights =
+        t.Op("Softmax", {t.Op("Reshape", {masked, t.Ints({-1, 2, kTokens, kTokens})})});
+    const Name y = t.Op("BatchMatMulV2", {weights, Pad(t, x, {0, 0, 0, 0, 0, 0, 0, padding})});
+    OpCounts ops = t.Check({y}, {t.Reals({kWindows, 2, kTokens, 8})}, 1e-5);
+    EXPECT_EQ(ops["Attention"], 1) << t.plan();
+    EXPECT_EQ(ops["Pad"], padding) << t.plan();
+    t.Check({y}, {t.Reals({2 * kWindows, 2, kTokens, 8})}, 1e-5);
+  });
+}
+
+TEST(Epilogues, TakeASpelledActivationAfterAOneDimensionalConvolution) {
+  ForSeeds(5, [&](Trial& t) {
+    const Name x = t.Op("ExpandDims", {t.Input({-1, -1, kChannels}), t.Int(-3)});
+    const Name sums = t.Op("Squeeze", {t.Conv(x, t.Reals({1, 3, kChannels, kChannels}))},
+                           {{"squeeze_dims", Attr::ListOf<int64_t>({-3})}});
+    const Name tail = t.Op("Erfc", {t.Op("Mul", {t.Op("Neg", {sums}), t.Scalar(0.70710678F)})});
+    const Name y = t.Op("Mul", {t.Op("Mul", {t.Scalar(0.5), sums}), tail});
+    t.Check({y}, {t.Reals({t.Between(1, 2), 11, kChannels})}, 1e-5);
+    EXPECT_TRUE(absl::StrContains(t.plan(), "activation=GeluErf")) << t.plan();
   });
 }
 

@@ -340,6 +340,8 @@ TEST_F(ContractionTest, EveryKernelAppliesTheEpilogueInOrderToTheWholeSum) {
                                 {SameWindow(9, 3, 1), 20, 20, 20},
                                 {SameWindow(9, 3, 1), 10, 20, 10},
                                 {SameWindow(9, 3, 1), 20, 20, 10},
+                                {SameWindow(12, 3, 1), 96, 102, 3},
+                                {SameWindow(12, 3, 1), 64, 128, 4},
                                 {SameWindow(9, 3, 2), 5, 20, 1, Result::kInputGradient},
                                 {SameWindow(3, 1, 1), 1100, 70}};
   std::set<std::string_view> reached;

@@ -353,7 +353,9 @@ def unlisted_effects(t):
 def unlisted_effects_under_v1_control_flow(t):
     def note(table, x):
         size = raw.LookupTableSizeV2(table_handle=table)
-        with tf.control_dependencies([raw.LookupTableInsertV2(table_handle=table, keys=size, values=x)]):
+        with tf.control_dependencies(
+            [raw.LookupTableInsertV2(table_handle=table, keys=size, values=x)]
+        ):
             return tf.identity(x)
 
     def branch(table, x):

@@ -31,10 +31,20 @@ def extremes(t):
     for op in RISING + FALLING:
         for pick, opposite in [(tf.argmax, tf.argmin), (tf.argmin, tf.argmax)]:
             direct = pick if op in RISING else opposite
-            rewritten(t, lambda x, op=op, pick=pick: pick(apply(op, x), 1), LOGITS, reference=lambda x, direct=direct: direct(x, 1))
+            rewritten(
+                t,
+                lambda x, op=op, pick=pick: pick(apply(op, x), 1),
+                LOGITS,
+                reference=lambda x, direct=direct: direct(x, 1),
+            )
     for dtype in (np.float16, np.float64):
         logits = np.array([[20, 50, 40, -3]], dtype)
-        rewritten(t, lambda x: tf.argmax(tf.tanh(tf.identity(tf.sigmoid(x))), 1), logits, reference=lambda x: tf.argmax(x, 1))
+        rewritten(
+            t,
+            lambda x: tf.argmax(tf.tanh(tf.identity(tf.sigmoid(x))), 1),
+            logits,
+            reference=lambda x: tf.argmax(x, 1),
+        )
 
 
 @cases

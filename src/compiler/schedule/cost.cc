@@ -38,6 +38,7 @@ double MultiplyAdds(const Node& node) {
 
 Cost EstimateCost(const Node& node) {
   if (node.op->prepare == nullptr) return {};
+  if (node.op->Has(kReshapes)) return {.serial = kStepCycles};
   Cost cost;
   for (const auto& region : node.regions) {
     for (const auto& inner : region->nodes()) cost += EstimateCost(*inner);

@@ -52,6 +52,11 @@ bool HasStrides(const Convolution& c) {
   return c.window.axes[1].stride > 1 || c.window.axes[2].stride > 1;
 }
 
+// With strides, gathering each group's channels would cost too much beside its sums.
+bool HasWideGroups(const Convolution& c) {
+  return c.out_channels >= 2 * VectorLanes() * c.groups && !HasStrides(c);
+}
+
 // Such as the layers of a squeeze-and-excite block.
 bool HasFewPixels(const Convolution& c) { return c.window.output_pixels() <= 8; }
 
@@ -68,6 +73,7 @@ constexpr ConvolutionKernel kKernels[] = {{"small", HasFewPixels, PointwiseConvo
                                           {"depthwise", Always, DepthwiseConvolution},
                                           {"multiplied", Always, MultipliedDepthwise},
                                           {"grouped", HasTinyGroups, GroupedConvolution},
+                                          {"groupwise", HasWideGroups, GroupwiseConvolution},
                                           {"transposed", HasStrides, TransposedConvolution},
                                           WinogradRow<4>("winograd4"),
                                           WinogradRow<2>("winograd2"),

@@ -36,6 +36,8 @@ std::unique_ptr<Contraction> DepthwiseConvolution(const ThreadPool& pool, const 
 std::unique_ptr<Contraction> MultipliedDepthwise(const ThreadPool& pool, const Convolution& c);
 // Groups with as many inputs as outputs, two or more of which fill a vector exactly.
 std::unique_ptr<Contraction> GroupedConvolution(const ThreadPool& pool, const Convolution& c);
+// Any groups, one after the other.
+std::unique_ptr<Contraction> GroupwiseConvolution(const ThreadPool& pool, const Convolution& c);
 // The input's gradient of a 2-D convolution with one group.
 std::unique_ptr<Contraction> TransposedConvolution(const ThreadPool& pool, const Convolution& c);
 // Whatever oneDNN has more than its reference kernel for. It takes milliseconds to make.
