@@ -16,7 +16,8 @@ def write_graph(name, build):
 
 def contracts():
     x = tf.placeholder(tf.float32, [None, 2], "x")
-    tf.add(tf.multiply(x, 2.0, "doubled"), 1.0, "y")
+    two, one = tf.constant(2.0, name="doubled/y"), tf.constant(1.0, name="y/y")
+    tf.add(tf.multiply(x, two, "doubled"), one, "y")
     tf.identity(x, "same")
     tf.constant([1.0, 2.0, 3.0], name="constant")
     tf.identity(tf.placeholder(tf.string, name="text"), "echo")
