@@ -82,7 +82,8 @@ class CacheTest : public testing::Test {
       return std::vector{RandomTensor(shape), RandomTensor({30, kBatch * kWidth}, 2),
                          Tensor::Scalar(passes)};
     };
-    const std::shared_ptr<Device> device = OpenCpuDevice({.threads = 1});
+    // Only a device with a limit counts its allocations.
+    const std::shared_ptr<Device> device = OpenCpuDevice({.threads = 1, .memory_limit = 1 << 30});
     Session session(g_.graph(), {.device = device});
     EXPECT_EQ(Differences(session.Run(request, feeds(9))[0],
                           g_.Open(1, /*optimize=*/false)->Run(request, feeds(9))[0],
@@ -91,11 +92,12 @@ class CacheTest : public testing::Test {
 
     const auto allocations = [&](int32_t passes) {
       const Allocator& allocator = device->allocator({.on_host = true});
-      const uint64_t before = allocator.Stats()->allocations;
+      const uint64_t before = allocator.Stats().value().allocations;
       session.Run(request, feeds(passes));
-      return allocator.Stats()->allocations - before;
+      return allocator.Stats().value().allocations - before;
     };
-    EXPECT_EQ(allocations(30), allocations(10));
+    // Each pass allocates the slice in Row(), whose start is known only then, and nothing else.
+    EXPECT_EQ(allocations(30), allocations(10) + 20);
 
     Profile profile;
     session.Run(request, feeds(30), {.profile = &profile.root()});
