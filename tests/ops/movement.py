@@ -202,7 +202,9 @@ def reorderings(t):
         t.op("Transpose", t.array([2, 3]), perm)
     for x in tensors(t, 8):
         flags = t.array([x.ndim], np.bool_)
-        t.op("Reverse", x, flags)
+        # TensorFlow 2.22 refuses a tensor with no rows, which earlier versions return.
+        if x.shape[:1] != (0,):
+            t.op("Reverse", x, flags)
         t.op("ReverseV2", x, ints(t, np.flatnonzero(flags) - t.choice([0, x.ndim])))
         axes = [t.axis(x.ndim) for _ in range(t.integer(1, 3))]
         t.op("Roll", x, t.array([len(axes)], t.choice(INDICES)), ints(t, axes))

@@ -50,6 +50,7 @@ for name in "ELU LeakyReLU PReLU Softmax Identity Flatten ActivityRegularization
     add(name, SEQUENCE)
 add("ReLU", SEQUENCE, max_value=0.7, negative_slope=0.1, threshold=0.2)
 add("Dense", SEQUENCE, 5, "relu")
+add("TernaryDense", SEQUENCE, 5)
 add("EinsumDense", SEQUENCE, "abc,cde->abde", (7, 2, 3), bias_axes="de")
 add("Embedding", integers(7), 6, 3)
 add("ReversibleEmbedding", integers(7), 6, 3)
@@ -168,7 +169,7 @@ add("Resizing-padded", IMAGE, 6, 4, pad_to_aspect_ratio=True)
 add("CenterCrop", IMAGE, 4, 5)
 add("RandomCrop", IMAGE, 4, 5)
 add("ContrastLimitedAdaptiveHistogramEqualization", IMAGE, tile_grid_size=(2, 2))
-for name in """AugMix AutoContrast CutMix MixUp RandAugment RandomColorJitter
+for name in """AugMix AutoContrast CutMix MixUp Mosaic RandAugment RandomColorJitter
         RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur RandomGrayscale
         RandomInvert RandomPerspective RandomShear Solarization""".split():
     add(name, IMAGE)
