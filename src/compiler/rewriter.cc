@@ -6,6 +6,7 @@
 #include "compiler/infer.h"
 #include "compiler/simplify/control_tokens.h"
 #include "compiler/size_origins.h"
+#include "graph/control_flow.h"
 #include "graph/op.h"
 #include "tensor/elements.h"
 
@@ -56,6 +57,11 @@ void Rewriter::DropIfUnused(Node& node) {
     pending.pop_back();
     Uses& uses = uses_[next.id];
     if (!uses.live || uses.pins > 0 || !uses.consumers.empty()) continue;
+    if (HasTraitWithin(next, kStateful | kChecks)) {
+      ++uses.pins;
+      orphans_.push_back(&next);
+      continue;
+    }
     uses.live = false;
     for (Node* control : next.controls) {
       --uses_[control->id].pins;
@@ -221,6 +227,7 @@ bool Rewriter::Finish() {
   }
   for (const Value& result : graph_.results) place(result.node);
   graph_.Keep(order);
+  if (Node* trigger = AddTrigger(graph_, std::move(orphans_))) graph_.targets.push_back(trigger);
   graph_.Prune();
   return true;
 }

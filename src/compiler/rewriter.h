@@ -85,6 +85,8 @@ class Rewriter {
   const PassContext& context_;
   const int original_count_;
   std::vector<Uses> uses_;
+  // Effects and checks that only an operand that has gone waited for, such as a reshape's sizes.
+  std::vector<Node*> orphans_;
   bool changed_ = false;
 };
 

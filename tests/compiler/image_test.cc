@@ -1,6 +1,8 @@
 // The passes on convolutional networks, with open batch and image sizes.
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "absl/strings/match.h"
 #include "tensor/elements.h"
 #include "tests/compiler/trial.h"
@@ -234,6 +236,29 @@ TEST(Views, KeepTheElementsAndTheErrors) {
     }
     for (int run = 0; run < 6; ++run)
       t.Check({y}, {t.Reals({t.Between(0, 4), t.Between(1, 4), t.Between(1, 4)})}, 0);
+  });
+}
+
+TEST(Views, KeepTheChecksThatTheirSizesWaitedFor) {
+  ForSeeds(10, [&](Trial& t) {
+    const Name x = t.Input({-1, -1, 4});
+    const Name check = t.Op("CheckNumerics", {x}, {{"message", ""}});
+    const Name flat = t.OneIn(2) ? x : t.Reshape(x, {t.Int(-1), t.Int(4)});
+    const Name y = t.Op("Reshape", {flat, t.Op("Shape", {x, "^" + check})});
+    Tensor input = t.Reals({2, 3, 4});
+    EXPECT_EQ(t.Check({y}, {input}, 0)["Reshape"], 0) << t.plan();
+    *input.data<float>() = NAN;
+    EXPECT_TRUE(t.Check({y}, {input}, 0).empty());
+  });
+}
+
+TEST(Layout, KeepsTheShapesOfOperandsThatAreNotBroadcast) {
+  ForSeeds(10, [&](Trial& t) {
+    const Name x = t.Input({1, 1, 1, 4}), other = t.Input({1, 6, 1, 1});
+    const Name image = t.Transpose(t.Conv(x, t.Integers({1, 1, 4, 6})), {0, 3, 1, 2});
+    const Name operand = t.OneIn(2) ? other : t.Constant(t.Integers({1, 6, 1, 1}));
+    t.Check({t.Op(t.Any({"AddN", "ClipByValue"}), {image, operand, operand})},
+            {t.Integers({1, 1, 1, 4}), t.Integers({1, 6, 1, 1})}, 0);
   });
 }
 

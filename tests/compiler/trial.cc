@@ -56,7 +56,9 @@ Tensor Trial::Flags(const Shape& shape) {
 Name Trial::Op(const std::string& op, const std::vector<Name>& inputs, Attrs attrs) {
   std::vector<DType> dtypes;
   dtypes.reserve(inputs.size());
-  for (const Name& input : inputs) dtypes.push_back(dtypes_.at(input));
+  for (const Name& input : inputs) {
+    if (!input.starts_with('^')) dtypes.push_back(dtypes_.at(input));
+  }
   const OpDef& def = *FindOp(op);
   def.InferAttrs(dtypes, attrs);
   def.CompleteAttrs(attrs);
@@ -69,9 +71,8 @@ Name Trial::Op(const std::string& op, const std::vector<Name>& inputs, Attrs att
   return name;
 }
 
-Name Trial::Input(const Shape& declared, DType dtype) {
-  return inputs_.emplace_back(
-      Op("Placeholder", {}, {{"dtype", dtype}, {"shape", PartialShape(declared)}}));
+Name Trial::Input(const PartialShape& declared, DType dtype) {
+  return inputs_.emplace_back(Op("Placeholder", {}, {{"dtype", dtype}, {"shape", declared}}));
 }
 
 Name Trial::Constant(const Tensor& value) {
@@ -120,17 +121,21 @@ Name Trial::Pick(const Name& x, int axis, int index, bool keep) {
              {"shrink_axis_mask", keep ? 0 : whole + 1}});
 }
 
+std::vector<Tensor> Trial::Run(const std::vector<Name>& outputs, const std::vector<Tensor>& feeds) {
+  if (!plain_) plain_ = builder_.Open(1, /*optimize=*/false);
+  return plain_->Run({inputs_, outputs}, feeds);
+}
+
 OpCounts Trial::Check(const std::vector<Name>& outputs, const std::vector<Tensor>& feeds,
-                      double tolerance) {
-  if (!plain_) {
-    plain_ = builder_.Open(1, /*optimize=*/false);
+                      double tolerance, double least_scale) {
+  if (!optimized_) {
     optimized_ = std::make_unique<Session>(
         builder_.graph(),
         SessionOptions{.device = OpenCpuDevice({.threads = OneIn(4) ? 3 : 1}), .passes = "verify"});
   }
   const Request request = {inputs_, outputs};
   std::vector<Tensor> expected, actual;
-  const Status wanted = Guard([&] { expected = plain_->Run(request, feeds); });
+  const Status wanted = Guard([&] { expected = Run(outputs, feeds); });
   const Status got = Guard([&] { actual = optimized_->Run(request, feeds); });
   plan_.clear();
   std::ignore = Guard([&] { plan_ = optimized_->DumpPlan(request, feeds); });
@@ -139,7 +144,8 @@ OpCounts Trial::Check(const std::vector<Name>& outputs, const std::vector<Tensor
       << plan_;
   for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
     EXPECT_EQ(
-        Differences(actual[i], expected[i], {.rtol = 0, .atol = tolerance * Largest(expected[i])}),
+        Differences(actual[i], expected[i],
+                    {.rtol = 0, .atol = tolerance * std::max(Largest(expected[i]), least_scale)}),
         "")
         << plan_;
   }

@@ -35,7 +35,10 @@ class Trial {
   // Type attributes follow from the inputs.
   Name Op(const std::string& op, const std::vector<Name>& inputs, Attrs attrs = {});
   // An open dim is -1.
-  Name Input(const Shape& declared, DType dtype = DType::kFloat32);
+  Name Input(const PartialShape& declared, DType dtype = DType::kFloat32);
+  Name Input(std::initializer_list<int64_t> declared, DType dtype = DType::kFloat32) {
+    return Input(Shape(declared), dtype);
+  }
   Name Constant(const Tensor& value);
   Name Scalar(float value) { return Constant(Tensor::Scalar(value)); }
   Name Int(int32_t value) { return Constant(Tensor::Scalar(value)); }
@@ -52,10 +55,13 @@ class Trial {
   // Index `index` of one axis; `keep` leaves that axis in.
   Name Pick(const Name& x, int axis, int index, bool keep);
 
+  // Runs the graph as written.
+  std::vector<Tensor> Run(const std::vector<Name>& outputs, const std::vector<Tensor>& feeds);
   // Runs both ways, on one pair of sessions for all calls. They must fail alike, or differ by at
-  // most `tolerance` times the largest finite output. Returns the optimised plan's ops.
+  // most `tolerance` times the largest finite output, or times `least_scale` if that is larger.
+  // Returns the optimised plan's ops.
   OpCounts Check(const std::vector<Name>& outputs, const std::vector<Tensor>& feeds,
-                 double tolerance);
+                 double tolerance, double least_scale = 0);
   // Of the last check.
   const std::string& plan() const { return plan_; }
 

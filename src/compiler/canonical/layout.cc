@@ -97,7 +97,9 @@ class LayoutMover {
       return;
     std::vector<Value> inputs = node.inputs;
     for (Value& input : inputs) {
-      const Shape vector = {input.shape()->elements()};
+      // Some of these ops, such as AddN, want operands of one shape.
+      Shape vector = Shape::Filled(input.shape() == node.outputs[0].shape ? 3 : 0, 1);
+      vector.push_back(input.shape()->elements());
       if (Last(input)) {
         input = Last(input);
       } else if (input.shape()->rank() > 0) {

@@ -25,6 +25,14 @@ void Tidy(std::vector<Node*>& gates) {
   gates.erase(std::unique(gates.begin(), gates.end()), gates.end());
 }
 
+Node* AddTrigger(Graph& graph, std::vector<Node*> effects) {
+  if (effects.empty()) return nullptr;
+  Tidy(effects);
+  Node& trigger = graph.Add("effects", "ControlTrigger", {});
+  trigger.controls = std::move(effects);
+  return &trigger;
+}
+
 Node* GatedGraph::SetGate(const Node& node, Node* gate) {
   gates_.resize(graph_.nodes().size());
   return gates_[node.id] = gate;

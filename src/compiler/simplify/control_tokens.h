@@ -50,4 +50,7 @@ class GatedGraph {
 // Drops nulls and repeats.
 void Tidy(std::vector<Node*>& gates);
 
+// A target that runs these nodes, and is not dead even if they are. Null if there are none.
+Node* AddTrigger(Graph& graph, std::vector<Node*> effects);
+
 }  // namespace rillet

@@ -44,7 +44,7 @@ Tensor AsTensor(const Shape& elements, const Fact& fact) {
 }
 
 // Dead nodes are dropped with their edges, but what they waited for still has to run. This gives a
-// target for all effects, which is never dead itself; or null if no node was dropped.
+// target for all effects; or null if no node was dropped.
 Node* KeepEffects(Graph& graph) {
   if (std::ranges::none_of(graph.nodes(), [](const auto& node) { return IsDead(node.get()); }))
     return nullptr;
@@ -52,10 +52,7 @@ Node* KeepEffects(Graph& graph) {
   for (const auto& node : graph.nodes()) {
     if (HasTraitWithin(*node, kStateful | kChecks)) effects.push_back(node.get());
   }
-  if (effects.empty()) return nullptr;
-  Node& trigger = graph.Add("effects", "ControlTrigger", {});
-  trigger.controls = std::move(effects);
-  return &trigger;
+  return AddTrigger(graph, std::move(effects));
 }
 
 }  // namespace
