@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/fork.h"
+#include "base/shape_rules.h"
 #include "graph/op.h"
 #include "graph/run_control.h"
 #include "tensor/elements.h"
@@ -170,6 +171,12 @@ const Prepared& RunState::PrepareDeferred(const Step& step) {
     }
     // The old kernel lives until the new one exists, so that they can share packed weights.
     cache.prepared = PrepareOnValues(*step.node, cache.inputs, plan_.model_);
+    // Later steps were prepared for the shapes that the compiler promised, and would overrun
+    // others.
+    for (size_t i = 0; i < cache.prepared.outputs.size(); ++i) {
+      if (!Compatible(cache.prepared.outputs[i].fact.shape, step.node->outputs[i].shape))
+        Fail(Code::kInternal, "output ", i, " does not have the shape that was compiled for");
+    }
     cache.valid = true;
   }
   Workspace& scratch = deferred_scratch_[step.on_device];

@@ -85,6 +85,49 @@ TEST(Symbols, BroadcastGivesOneOnlyIfItCannotBeOne) {
             Shape({any, kUnknownDim, wide, 5, other}));
 }
 
+// The rows of `x` that `chosen` picks.
+Name Chosen(Trial& t, const Name& x, const Name& chosen) {
+  return t.Op("GatherV2", {x, t.Reshape(t.Op("Where", {chosen}), {t.Int(-1)}), t.Int(0)});
+}
+
+TEST(Symbols, LeaveTheMissingSizeOfAReshapeOpenIfAZeroWouldChangeIt) {
+  ForSeeds(40, [&](Trial& t) {
+    const Name x = t.Input({3, 4, 6}), chosen = t.Input({3}, DType::kBool);
+    const Name wanted = t.Input({}, DType::kInt32);
+    const Name rows = Chosen(t, x, chosen), count = t.Size(rows, 0);
+    const Name source = t.OneIn(2) ? rows : t.Op("Tile", {rows, t.Ints({2, 1, 1})});
+    const Name y = t.Reshape(
+        source, {t.Op("Mul", {count, t.Int(t.Any({1, 2, 4}))}), t.OneIn(4) ? wanted : t.Int(-1)});
+    const Name sums = t.Op("Exp", {t.Op("Sum", {y, t.Int(0)})});
+    for (const bool any : {false, true}) {
+      t.Check({sums, t.Op("Shape", {y})},
+              {t.Integers({3, 4, 6}), Tensor::Of<bool>({3}, {any, false, any}),
+               Tensor::Scalar(any ? -1 : 5)},
+              1e-6);
+    }
+  });
+}
+
+TEST(Symbols, FollowPoolingAcrossChannels) {
+  Trial t(1);
+  const Name x = t.Input({-1, -1, -1, -1});
+  const Attr group = Attr::ListOf<int64_t>({1, 1, 1, 3});
+  const Name y = t.Op("MaxPool", {x}, {{"ksize", group}, {"strides", group}, {"padding", "VALID"}});
+  t.Check({t.Op("Shape", {y})}, {t.Reals({2, 4, 5, 6})}, 0);
+}
+
+TEST(Symbols, FollowAWindowThatDoesNotFit) {
+  ForSeeds(30, [&](Trial& t) {
+    const Name x = t.Input({1, -1, 9, 2});
+    const int64_t stride = t.Between(2, 3);
+    const Name same = t.Conv(x, t.Integers({1, 1, 2, 2}), stride);
+    const Name valid = t.Conv(x, t.Integers({t.Between(3, 7), 1, 2, 2}), stride, "VALID");
+    const Name rows = t.Op("AddV2", {t.Size(valid, 1), t.Int(t.Any({1, 2}))});
+    for (int64_t height = 2; height < 8; ++height)
+      t.Check({same, valid, rows}, {t.Integers({1, height, 9, 2})}, 0);
+  });
+}
+
 TEST(Patterns, KeepDeclaredAndSmallSizesAndSayWhichAreEqual) {
   const std::vector<Tensor> feeds = {Tensor(DType::kInt32, {4, 9}),
                                      Tensor(DType::kFloat32, {1, 9, 8}),

@@ -104,11 +104,25 @@ PartialShape ShapeValues::Reshaped(const Node& node) const {
   if (!shape || !node.inputs[0].shape() || std::ranges::count(*shape, kUnknownDim) != 1)
     return shape;
   int64_t& missing = *std::ranges::find(*shape, kUnknownDim);
+  const bool inferred = (*Of(node.inputs[1]))[static_cast<int>(&missing - shape->begin())] == -1;
   missing = 1;
   const int64_t count = CountElements(*node.inputs[0].shape()), rest = CountElements(*shape);
   missing = count == kUnknownDim || rest == kUnknownDim ? kNothing : symbols_.Quotient(count, rest);
-  // With zeros on both sides, the count settles nothing.
-  if (!IsAtLeast(symbols_, missing, LeastSize(rest) > 0 ? 0 : 1)) missing = kUnknownDim;
+  // With zeros on both sides, the count settles nothing. A -1 is then found from the other sizes,
+  // which gives the same only if those that may be zero cancel one by one.
+  const auto may_be_zero = [](const Shape& dims) {
+    Shape zeros;
+    for (const int64_t dim : dims) {
+      if (LeastSize(dim) == 0) zeros.push_back(dim);
+    }
+    return zeros;
+  };
+  const bool settled = LeastSize(rest) > 0
+                           ? IsAtLeast(symbols_, missing, 0)
+                           : inferred && IsAtLeast(symbols_, missing, 1) &&
+                                 std::ranges::is_permutation(may_be_zero(*shape),
+                                                             may_be_zero(*node.inputs[0].shape()));
+  if (!settled) missing = kUnknownDim;
   return shape;
 }
 

@@ -82,7 +82,7 @@ Kernel PrepareMaxPool(PrepareContext& c) {
     Fail(Code::kUnimplemented, "pooling across channels needs ksize and strides of [1,1,1,n], ",
          "where n divides the channels, and no explicit padding");
   }
-  if (output[3] >= 0) output[3] /= group;
+  output[3] = output[3] >= 0 ? output[3] / group : DivideOpenDim(output[3], 0, group);
   c.SetShape(0, output);
   if (c.shapes_only()) return {};
   cpu::Window window = {.batch = output.elements()};

@@ -131,7 +131,9 @@ cpu::WindowAxis Sliding::Axis(int axis, int64_t input, int64_t taps) const {
   result.before = before_[axis];
   if (input < 0) {
     const int64_t offset = before_[axis] + after_[axis] + result.stride - extent;
-    result.output = DivideOpenDim(input, offset, result.stride);
+    // The division below rounds a negative number up, which symbols cannot follow.
+    if (result.stride == 1 || LeastSize(input) + offset >= 0)
+      result.output = DivideOpenDim(input, offset, result.stride);
     return result;
   }
   const int64_t padded = AddDims(input, before_[axis] + after_[axis]);
