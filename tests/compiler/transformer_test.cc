@@ -86,7 +86,7 @@ struct Attention {
             ? keep
             : t.Op("GreaterEqual", {t.Op("ExpandDims", {range(queries), t.Int(1)}), range(keys)});
     const Name ones = t.Op("Cast", {mask}, {{"DstT", DType::kFloat32}});
-    const Name huge = t.Scalar(t.Any({1e4F, 1e9F, 1e30F}));
+    const Name huge = t.Scalar(t.Any({1e4F, 1e9F, 3.4e38F}));
     const Name penalty = t.Op("Mul", {t.Op("Sub", {t.Scalar(1), ones}), huge});
     const Name fill = t.Scalar(t.Any({-1e9F, 0.F, -INFINITY}));
     switch (t.Between(0, 7)) {
@@ -175,6 +175,26 @@ TEST(Attention, IsOneStepInEveryFormButNotInNearMisses) {
   });
 }
 
+TEST(Attention, TakesNoMaskThatSpreadsOneWeightOverAllKeys) {
+  ForSeeds(20, [&](Trial& t) {
+    const Name queries = t.Input({-1, -1, 8}), key = t.Input({-1, -1, 8});
+    const Name values = t.Input({-1, -1, 8}), mask = t.Input({-1, 1, -1});
+    const bool late = t.OneIn(2);
+    Name y = t.Op("BatchMatMulV2", {queries, key}, {{"adj_y", true}});
+    y = late ? t.Op("Mul", {t.Op("Softmax", {y}), mask})
+             : t.Op("Softmax", {t.Op("Mul", {y, mask})});
+    y = t.Op("BatchMatMulV2", {y, values});
+    const int64_t rows = t.Any({1, 3, 40}), length = t.Any({2, 37});
+    for (const int64_t keys : {int64_t{1}, length}) {
+      OpCounts ops = t.Check({y},
+                             {t.Reals({2, rows, 8}), t.Reals({2, keys, 8}), t.Reals({2, length, 8}),
+                              t.Reals({2, 1, length})},
+                             1e-5);
+      EXPECT_EQ(ops["Attention"], late && keys == 1 ? 0 : 1) << t.plan();
+    }
+  });
+}
+
 Name Block(Trial& t, const Name& x, const Name& keep) {
   const auto dense = [&](const Name& y, int64_t from, int64_t to) {
     return t.Op("BiasAdd", {t.Dense(y, t.Reals({from, to})), t.Constant(t.Reals({to}))});
@@ -257,6 +277,44 @@ TEST(Padding, IsSkippedOnlyWhereItReachesNoOutput) {
     }
   });
   EXPECT_GT(skipped, 30);
+}
+
+// Attention with a mask of keys, and a wide layer after it.
+Name MaskedLayer(Trial& t, const Name& x, const Name& keep) {
+  const Name normed = Norm(t, x, kWidth, true);
+  const Attention attention(t);
+  const Name flags = t.Reshape(keep, {t.Size(x, 0), t.Int(1), t.Int(1), t.Size(x, 1)});
+  const Name scores =
+      t.Op("Einsum", {attention.Heads(normed, kHeads), attention.Heads(normed, kHeads)},
+           {{"equation", "aecd,abcd->acbe"}});
+  const Name weights = t.Op("Softmax", {t.Op("SelectV2", {flags, scores, t.Scalar(-1e9F)})});
+  const Name mixed =
+      t.Op("Einsum", {weights, attention.Heads(normed, kHeads)}, {{"equation", "acbe,aecd->abcd"}});
+  const Name wide = t.Dense(t.Op("Reshape", {mixed, t.Op("Shape", {x})}), t.Reals({kWidth, 1600}));
+  return t.Dense(t.Op("Relu", {wide}), t.Reals({1600, kWidth}));
+}
+
+TEST(Padding, IsKeptWhereItsRowsAreBroadcastOverOthers) {
+  ForSeeds(4, [&](Trial& t) {
+    const Name x = t.Input({1, -1, kWidth}), keep = t.Input({1, -1}, DType::kBool);
+    const Name y = MaskedLayer(t, x, keep);
+    const Name pairs = t.Op("Tanh", {t.Op("AddV2", {t.Op("ExpandDims", {y, t.Int(2)}), y})});
+    const Name factor = t.Reshape(t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}}),
+                                  {t.Int(1), t.Size(x, 1), t.Int(1), t.Int(1)});
+    t.Check({t.Op("Mul", {pairs, factor})}, {t.Reals({1, 30, kWidth}), t.Flags({1, 30})}, 5e-2);
+  });
+}
+
+TEST(Padding, IsKeptWhereANanReachesIt) {
+  ForSeeds(4, [&](Trial& t) {
+    const Name x = t.Input({-1, -1, kWidth}), keep = t.Input({-1, -1}, DType::kBool);
+    const Name factor =
+        t.Op("ExpandDims", {t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}}), t.Int(2)});
+    Tensor input = t.Reals({2, 30, kWidth});
+    input.data<float>()[t.Between(0, input.size() - 1)] = NAN;
+    const Name y = t.Op("Mul", {MaskedLayer(t, x, keep), factor});
+    EXPECT_EQ(t.Check({y}, {input, t.Flags({2, 30})}, 2e-3)["LiveRows"], 1) << t.plan();
+  });
 }
 
 TEST(Fusions, GoOnAfterSizesThatDependOnData) {

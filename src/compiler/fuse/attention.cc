@@ -174,6 +174,11 @@ class AttentionMatcher {
     return true;
   }
 
+  // Whether a step may broadcast the weight of a single key, which the softmax has made 1.
+  static bool SpreadsKeys(const Node& step, Value weights) {
+    return !step.outputs[0].shape || step.outputs[0].shape->back() != weights.shape()->back();
+  }
+
   bool MatchMixing(Shape axes) {
     for (Value weights = softmax_.output(); IsScores(weights); weights = nodes_.back()->output()) {
       Node& node = *nodes_.emplace_back(graph_.only_consumer(weights.node));
@@ -191,7 +196,7 @@ class AttentionMatcher {
         output_ = {node.output(), *output};
         return true;
       } else if (const auto step = node.op->Has(kElementwise) ? StepOf(node, input) : std::nullopt;
-                 Fits(step, axes)) {
+                 Fits(step, axes) && !SpreadsKeys(node, weights)) {
         steps_.push_back(*step);
       } else {
         return false;

@@ -141,7 +141,11 @@ class PaddingSkipper {
              (!takes(0, 1) || spared_.contains(consumer.id)) &&
              (!takes(1, kMaskInput) || Hides(consumer));
     }
-    if (spared_.contains(consumer.id)) return true;
+    if (spared_.contains(consumer.id)) {
+      // In a batch of one, its rows may be broadcast over the consumer's.
+      const std::vector<bool> has_rows = *RowInputs(consumer);
+      return has_rows[std::ranges::find(consumer.inputs, value) - consumer.inputs.begin()];
+    }
     if (const auto row = RowPicked(consumer); row && row->axis == 1) {
       kept_.insert(row->index);
       return true;

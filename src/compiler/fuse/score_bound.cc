@@ -31,7 +31,11 @@ std::optional<double> BoundHeads(const Node& attention, int input) {
     return std::nullopt;
   const Node* norm = product->inputs[0].node;
   const int64_t size = product->inputs[0].shape()->back();
-  while (RowPicked(*norm) && norm->inputs[0].shape()->back() == size) norm = norm->inputs[0].node;
+  while (const std::optional<Row> row = RowPicked(*norm)) {
+    const Shape& source = *norm->inputs[0].shape();
+    if (row->axis + 1 == source.rank() || source.back() != size) return std::nullopt;
+    norm = norm->inputs[0].node;
+  }
   const int64_t columns = Shape(product->attrs["columns"].AsInts()).elements();
   if (!norm->IsOneOf({kLayerNormOp, kRmsNormOp}) || norm->outputs[0].shape->back() != size ||
       columns % depth != 0)

@@ -61,7 +61,13 @@ Kernel PrepareLiveRows(PrepareContext& c) {
       };
       for (int64_t row = 0; row < count; ++row) {
         const float* from = r.in<float>(input) + row * width;
-        live[row] = live[row] || std::any_of(from, from + width, matters);
+        if (input <= factors) {
+          live[row] = live[row] || std::any_of(from, from + width, matters);
+        } else if (std::any_of(from, from + width, matters)) {
+          // Attention takes a NaN to every row, where no factor of 0 hides it.
+          std::fill_n(live, count, true);
+          break;
+        }
       }
     }
     auto* rows = r.Allocate(0, {std::count(live, live + count, true)}).data<int64_t>();
