@@ -281,15 +281,13 @@ TEST(Padding, IsSkippedOnlyWhereItReachesNoOutput) {
 
 // Attention with a mask of keys, and a wide layer after it.
 Name MaskedLayer(Trial& t, const Name& x, const Name& keep) {
-  const Name normed = Norm(t, x, kWidth, true);
   const Attention attention(t);
   const Name flags = t.Reshape(keep, {t.Size(x, 0), t.Int(1), t.Int(1), t.Size(x, 1)});
-  const Name scores =
-      t.Op("Einsum", {attention.Heads(normed, kHeads), attention.Heads(normed, kHeads)},
-           {{"equation", "aecd,abcd->acbe"}});
+  const Name scores = t.Op("Einsum", {attention.Heads(x, kHeads), attention.Heads(x, kHeads)},
+                           {{"equation", "aecd,abcd->acbe"}});
   const Name weights = t.Op("Softmax", {t.Op("SelectV2", {flags, scores, t.Scalar(-1e9F)})});
   const Name mixed =
-      t.Op("Einsum", {weights, attention.Heads(normed, kHeads)}, {{"equation", "acbe,aecd->abcd"}});
+      t.Op("Einsum", {weights, attention.Heads(x, kHeads)}, {{"equation", "acbe,aecd->abcd"}});
   const Name wide = t.Dense(t.Op("Reshape", {mixed, t.Op("Shape", {x})}), t.Reals({kWidth, 1600}));
   return t.Dense(t.Op("Relu", {wide}), t.Reals({1600, kWidth}));
 }
@@ -297,7 +295,7 @@ Name MaskedLayer(Trial& t, const Name& x, const Name& keep) {
 TEST(Padding, IsKeptWhereItsRowsAreBroadcastOverOthers) {
   ForSeeds(4, [&](Trial& t) {
     const Name x = t.Input({1, -1, kWidth}), keep = t.Input({1, -1}, DType::kBool);
-    const Name y = MaskedLayer(t, x, keep);
+    const Name y = MaskedLayer(t, Norm(t, x, kWidth, true), keep);
     const Name pairs = t.Op("Tanh", {t.Op("AddV2", {t.Op("ExpandDims", {y, t.Int(2)}), y})});
     const Name factor = t.Reshape(t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}}),
                                   {t.Int(1), t.Size(x, 1), t.Int(1), t.Int(1)});
@@ -312,9 +310,26 @@ TEST(Padding, IsKeptWhereANanReachesIt) {
         t.Op("ExpandDims", {t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}}), t.Int(2)});
     Tensor input = t.Reals({2, 30, kWidth});
     input.data<float>()[t.Between(0, input.size() - 1)] = NAN;
-    const Name y = t.Op("Mul", {MaskedLayer(t, x, keep), factor});
+    const Name y = t.Op("Mul", {MaskedLayer(t, Norm(t, x, kWidth, true), keep), factor});
     EXPECT_EQ(t.Check({y}, {input, t.Flags({2, 30})}, 2e-3)["LiveRows"], 1) << t.plan();
   });
+}
+
+TEST(Padding, IsKeptWhereScoresComeFromAcrossANormsRows) {
+  for (const int axis : {2, 3}) {
+    Trial t(1);
+    const Name x = t.Input({-1, -1, kWidth, kWidth}), keep = t.Input({-1, -1}, DType::kBool);
+    const Name squares = t.Op("Mean", {t.Op("Square", {x}), t.Int(-1)}, {{"keep_dims", true}});
+    const Name normed =
+        t.Op("Mul", {x, t.Op("Rsqrt", {t.Op("AddV2", {squares, t.Scalar(1e-3F)})})});
+    const Name factor =
+        t.Op("ExpandDims", {t.Op("Cast", {keep}, {{"DstT", DType::kFloat32}}), t.Int(2)});
+    const Name y = t.Op("Mul", {MaskedLayer(t, t.Pick(normed, axis, 0, false), keep), factor});
+    t.Check({y, normed}, {t.Reals({2, 15, kWidth, kWidth}), t.Flags({2, 15})}, 2e-3);
+    // Keys and values go to attention with zeros for the rows that it is sure to hide.
+    EXPECT_EQ(t.plan().find("float32[1,?,192] = MatMul") != std::string::npos, axis == 2)
+        << t.plan();
+  }
 }
 
 TEST(Fusions, GoOnAfterSizesThatDependOnData) {
