@@ -52,8 +52,6 @@ class Loop {
     };
     for (int i = r.num_outputs(); i < r.num_inputs(); ++i) hold(i, r.input(i));
     std::byte* const state = r.scratch();
-    // A result may be a view of another's argument, so all are read before any is replaced.
-    std::byte* const staging = state + state_bytes_;
     for (const auto& [index, offset, bytes] : copied_) {
       std::memcpy(state + offset, r.in(index), bytes);
       hold(index, Tensor::Wrap(r.input(index).dtype(), r.input(index).shape(), state + offset));
@@ -69,10 +67,16 @@ class Loop {
       if (!IsTrue(condition->result(0))) break;
       for (size_t i = 0; i < handed.size(); ++i) body->SetArg(handed_[i], std::move(handed[i]));
       body->Run(r.control());
+      // If a result may be a view of an argument, all are read before any argument is replaced.
+      const bool staged = !handed.empty() || std::ranges::any_of(copied_, [&](const Copied& value) {
+        const std::byte* data = body->result(value.index).data();
+        return std::greater_equal()(data, state) && std::less()(data, state + state_bytes_);
+      });
+      std::byte* const next = staged ? state + state_bytes_ : state;
       for (const auto& [index, offset, bytes] : copied_)
-        std::memcpy(staging + offset, body->result(index).data(), bytes);
+        std::memcpy(next + offset, body->result(index).data(), bytes);
       for (size_t i = 0; i < handed.size(); ++i) handed[i] = body->Take(handed_[i]);
-      std::memcpy(state, staging, state_bytes_);
+      if (staged) std::memcpy(state, next, state_bytes_);
     }
 
     for (const auto& [index, offset, bytes] : copied_)

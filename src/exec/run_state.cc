@@ -187,12 +187,9 @@ const Prepared& RunState::PrepareDeferred(const Step& step) {
   return cache.prepared;
 }
 
-const Tensor& RunState::result(int index) const {
-  if (is_dead(index)) {
-    Fail(Code::kInvalidArgument, "'", plan_.graph().results[index].node->name,
-         "' has no value, because it is on a branch that was not taken");
-  }
-  return slots_[plan_.results_[index].slot];
+void RunState::FailDead(int result) const {
+  Fail(Code::kInvalidArgument, "'", plan_.graph().results[result].node->name,
+       "' has no value, because it is on a branch that was not taken");
 }
 
 Tensor RunState::Take(int index) {

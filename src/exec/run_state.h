@@ -38,7 +38,10 @@ class RunState {
 
   bool is_dead(int result) const { return dead_[plan_.results_[result].slot]; }
   // A dead result is an error.
-  const Tensor& result(int index) const;
+  const Tensor& result(int index) const {
+    if (is_dead(index)) FailDead(index);
+    return slots_[plan_.results_[index].slot];
+  }
   // The same, owning its elements. Take results in order, once each.
   Tensor Take(int index);
 
@@ -62,6 +65,7 @@ class RunState {
     std::function<void()> give;
   };
 
+  [[noreturn]] void FailDead(int result) const;
   void BorrowArena(bool on_device, int64_t bytes);
   void RunSteps(std::span<const Step> steps, RunControl& control);
   // In replay.cc.

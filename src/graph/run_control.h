@@ -44,7 +44,9 @@ class RunControl {
  public:
   // Throws CANCELLED or DEADLINE_EXCEEDED when the run should stop. Long kernels call it often.
   void CheckInterrupt() const {
-    if (interruptible()) Poll();
+    if ((cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) ||
+        deadline != Clock::time_point::max())
+      Poll();
   }
   bool interruptible() const {
     return cancelled != nullptr || deadline != Clock::time_point::max();

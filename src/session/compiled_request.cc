@@ -96,12 +96,19 @@ std::shared_ptr<const Plan> CompiledRequest::PlanFor(std::span<const Tensor> fee
 }
 
 std::shared_ptr<const Plan> CompiledRequest::FindPlan(std::span<const Tensor> feeds) {
+  // It outlasts the lock, since it may be the last to hold an evicted plan.
+  std::shared_ptr<const Plan> plan;
   const std::scoped_lock lock(mutex_);
   if (!generation_) return nullptr;
   Generation& generation = *generation_;
   generation.retired =
       generation.retired || !generation.variables->IsCurrent() || generation.variables->CountRun();
-  return generation.retired ? nullptr : generation.plans.Find(feeds);
+  if (generation.retired) return nullptr;
+  plan = generation.last_found.lock();
+  if (plan && Accepts(plan->graph(), feeds)) return plan;
+  std::shared_ptr<const Plan> found = generation.plans.Find(feeds);
+  generation.last_found = found;
+  return found;
 }
 
 std::shared_ptr<const Plan> CompiledRequest::Compile(std::span<const Tensor> feeds,

@@ -52,6 +52,8 @@ class CompiledRequest final : public Callable {
     // The most recently used comes first.
     std::vector<std::pair<FeedPattern, std::shared_ptr<const Program>>> programs;
     PlanCache plans;
+    // Finding it again then takes no second lock.
+    std::weak_ptr<const Plan> last_found;
   };
 
   std::shared_ptr<const Plan> FindPlan(std::span<const Tensor> feeds);
