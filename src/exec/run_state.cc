@@ -27,7 +27,7 @@ RunState::RunState(const Plan& plan)
   context_.slots_ = slots_.data();
   context_.dead_ = dead_.get();
   context_.pool_ = &plan.model_.device.pool();
-  // Borrowing would cost the smallest models a twentieth of their time.
+  // Borrowing takes a lock twice, which the smallest models would notice.
   constexpr int64_t kMaxKeptBytes = 2048;
   if (queue_ == nullptr && plan.arena_bytes_ > 0 && plan.arena_bytes_ <= kMaxKeptBytes) {
     tiny_arena_ =

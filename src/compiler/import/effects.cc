@@ -21,7 +21,7 @@ const NodeDef* SourceOf(std::string_view input, const FunctionDef& function) {
   return function.nodes.Find(input.substr(0, input.find(':')));
 }
 
-// How many v1 loops are around the outputs of each node that an Enter leads to.
+// How many v1 loops are around each node's outputs. Empty if the function has no such loop.
 HashMap<const NodeDef*, int> LoopDepths(const FunctionDef& function) {
   HashMap<const NodeDef*, int> depths;
   const auto enters = [](const NodeDef& def) { return def.op.ends_with("Enter"); };
